@@ -1,48 +1,17 @@
 //! What a running feed shows: a progress line on a terminal, plain log lines otherwise.
 
 use std::{
-    io::{self, Write},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use indicatif::{HumanBytes, HumanCount, HumanDuration, ProgressBar, ProgressStyle};
-use tracing::Level;
-use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+use indicatif::{HumanBytes, HumanCount, HumanDuration, ProgressBar};
 
 use crate::model::{CommitTs, Progress, TableName};
 
 const REDRAW: Duration = Duration::from_millis(500);
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 const BAR_WIDTH: usize = 10;
-
-/// Writes log lines above the progress line.
-struct LogWriter(ProgressBar);
-
-impl Write for LogWriter {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.suspend(|| io::stderr().write_all(bytes)).map(|()| bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// Returns the progress line, which is hidden unless stderr is a terminal.
-pub(super) fn start_logging() -> ProgressBar {
-    let style = ProgressStyle::with_template("{wide_msg}")
-        .unwrap_or_else(|_| ProgressStyle::default_spinner());
-    let terminal = ProgressBar::no_length().with_style(style);
-    let line = terminal.clone();
-    let format = tracing_subscriber::fmt::layer().with_target(false).log_internal_errors(false);
-    tracing_subscriber::registry()
-        // Libraries log requests, and those can hold credentials.
-        .with(Targets::new().with_target("lakefeed", Level::INFO))
-        .with(format.with_writer(move || LogWriter(line.clone())))
-        .init();
-    terminal
-}
 
 pub(super) async fn report(progress: Arc<Progress>, terminal: ProgressBar) {
     let period = if terminal.is_hidden() { LOG_INTERVAL } else { REDRAW };
@@ -80,13 +49,10 @@ pub(super) async fn report_comparison(progress: Arc<Progress>, terminal: Progres
 }
 
 fn lag(progress: &Progress) -> String {
-    let now = jiff::Timestamp::now().as_millisecond() as u64;
-    match progress.reading_millis.get() {
-        0 => "0 s".to_owned(),
-        reading if now < reading + 100_000 => {
-            format!("{:.1} s", now.saturating_sub(reading) as f64 / 1000.0)
-        }
-        reading => HumanDuration(Duration::from_millis(now - reading)).to_string(),
+    match progress.lag() {
+        None => "unknown".to_owned(),
+        Some(lag) if lag.as_secs() < 100 => format!("{:.1} s", lag.as_secs_f64()),
+        Some(lag) => HumanDuration(lag).to_string(),
     }
 }
 

@@ -8,6 +8,7 @@ mod ddl;
 mod display;
 mod feed_args;
 mod inspect;
+mod logging;
 mod rebind;
 mod redo;
 mod resnapshot;
@@ -37,6 +38,8 @@ const FAILED: u8 = 3;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    log: logging::LogArgs,
 }
 
 #[derive(Subcommand)]
@@ -67,11 +70,9 @@ enum Command {
 }
 
 pub(crate) fn main() -> ExitCode {
-    let command = match Cli::try_parse() {
-        Ok(cli) => cli.command,
-        Err(error) => without_uris(error).exit(),
-    };
-    let terminal = display::start_logging();
+    let Cli { command, log } =
+        Cli::try_parse().unwrap_or_else(|error| logging::refuse_usage(&without_uris(error)));
+    let terminal = log.start();
     let outcome = runtime().and_then(|runtime| match command {
         Command::Run(args) => run::run(args, runtime.handle(), &terminal),
         Command::Restore(args) => restore::restore(args, runtime.handle(), &terminal),
@@ -86,8 +87,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Redo(command) => redo::redo(command, runtime.handle(), &terminal),
     });
     outcome.unwrap_or_else(|error| {
-        // With stderr closed there is no one left to tell.
-        let _ = writeln!(std::io::stderr(), "error: {error}");
+        log.report(&error);
         ExitCode::from(if error.kind() == ErrorKind::Usage { BAD_USAGE } else { FAILED })
     })
 }

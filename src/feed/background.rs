@@ -8,12 +8,13 @@ use tokio::{
     sync::oneshot,
     task::JoinHandle,
 };
+use tracing::Instrument;
 
 use super::Job;
 use crate::{
     catalog::glue,
     maintenance,
-    model::{Error, Result},
+    model::{Error, Result, in_current_span},
 };
 
 pub(super) struct Background {
@@ -35,7 +36,7 @@ impl Background {
         // feed's could shut down under it, and then its timers would panic.
         let own = Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let own = own.map_err(Error::internal)?;
-        thread::spawn(move || {
+        thread::spawn(in_current_span(move || {
             own.block_on(async {
                 tokio::select! {
                     biased;
@@ -43,8 +44,8 @@ impl Background {
                     () = maintenance::run_on_schedule(upkeep, changefeed_id) => {}
                 }
             })
-        });
-        let catalog = runtime.spawn(glue::follow(config.clone(), catalog_ends));
+        }));
+        let catalog = runtime.spawn(glue::follow(config.clone(), catalog_ends).in_current_span());
         Ok(Self { catalog, alive: [for_catalog, for_upkeep] })
     }
 

@@ -9,7 +9,7 @@ use std::{
 use crate::{
     config::{SinkUri, StoreUri},
     lake::Request,
-    model::{Error, Flag, Result, lock},
+    model::{Error, Flag, Result, in_current_span, lock},
     sink::mysql::Requests,
     store::Store,
 };
@@ -46,7 +46,7 @@ impl Mailbox {
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+    tokio::task::spawn_blocking(in_current_span(work)).await.map_err(Error::internal)?
 }
 
 #[derive(Default)]

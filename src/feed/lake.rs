@@ -32,7 +32,7 @@ struct ClaimedLake {
 impl LakeEnd {
     pub(super) fn open(feed: &Feed, uri: &StoreUri, probes: bool) -> Result<Self> {
         feed.runtime.block_on(async {
-            let store = lake::open_lane_store(uri, feed.lane()).await?;
+            let store = feed.metered(lake::open_lane_store(uri, feed.lane())).await?;
             let store = store.with_multipart(feed.job.config.flush.parts_at_once);
             if probes {
                 lake::probe(uri, &store).await?;
@@ -164,9 +164,10 @@ impl Destination for ClaimedLake {
 
 impl ClaimedLake {
     fn commit(&mut self, feed: &Feed, draft: Draft) -> Result<()> {
-        let checkpoint_ts = draft.checkpoint_ts;
+        let (checkpoint_ts, resume_ts) = (draft.checkpoint_ts, draft.resume.ts);
         feed.runtime.block_on(self.lane.commit(draft, |_| Ok(Default::default())))?;
         feed.progress.checkpoint_ts.set(checkpoint_ts.0);
+        feed.progress.resume_ts.set(resume_ts.0);
         Ok(())
     }
 }

@@ -29,12 +29,14 @@ use std::{
 };
 
 use tokio::runtime::Handle;
+use tracing::Instrument;
 
 pub(crate) use crate::source::{Finding, Start, binlog::Backfill};
 use crate::{
     config::{FeedConfig, Foreign, SourceUri},
     lake::WriterId,
     model::{CommitTs, Flag, Progress, Result},
+    store::Store,
 };
 use background::Background;
 use inbox::Inbox;
@@ -105,14 +107,21 @@ impl Feed {
         0
     }
 
+    /// The store that `opening` gives, with its requests counted as this feed's.
+    async fn metered(&self, opening: impl Future<Output = Result<Store>>) -> Result<Store> {
+        Store::metered(&self.progress.store_requests, opening).await
+    }
+
     pub(crate) fn run(&self) -> Result<()> {
+        self.progress.memory_quota.set(self.job.config.memory_quota);
         #[cfg(feature = "kafka")]
         if let (SourceUri::Kafka(uri), Ok(lake)) = (&self.job.source, self.job.config.sink.store())
         {
             return self.work(uri, lake);
         }
         let background = Background::start(&self.job, &self.runtime)?;
-        let watch = self.runtime.spawn(self.inbox.clone().watch(&self.job.config.sink));
+        let watch = self.inbox.clone().watch(&self.job.config.sink);
+        let watch = self.runtime.spawn(watch.in_current_span());
         let outcome = self.run_alone();
         watch.abort();
         self.runtime.block_on(background.finish());
@@ -154,6 +163,7 @@ impl Feed {
                 return Err(error
                     .at(format!("gave up after {seconds} s (changefeed-error-stuck-duration)")));
             }
+            self.progress.retries.add(1);
             let left = self.job.config.error_stuck_duration - stuck_for;
             let pause = delay.saturating_sub(started.elapsed()).max(FIRST_RETRY_DELAY).min(left);
             let until = Instant::now() + pause.mul_f64(1.0 + fastrand::f64() / 4.0);

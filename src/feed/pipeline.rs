@@ -14,7 +14,7 @@ use tokio::{
 
 use super::Feed;
 use crate::{
-    model::{Error, Flag, Item, Outlet, RawRows, Result, lock},
+    model::{Error, Flag, Item, Outlet, RawRows, Result, in_current_span, lock},
     sink::{Prepare, Sink},
 };
 
@@ -121,15 +121,15 @@ impl Feed {
 
         thread::scope(|scope| {
             for _ in 0..config.threads {
-                scope.spawn(|| {
+                scope.spawn(in_current_span(|| {
                     let next = || lock(&queue).recv();
                     while let Ok(Work { item, done }) = next() {
                         // No one is listening once the sink has failed.
                         let _ = done.send(process(&*preparer, item));
                     }
-                });
+                }));
             }
-            let source = scope.spawn(move || {
+            let source = scope.spawn(in_current_span(move || {
                 let ended = source(&entrance);
                 // The sink hears of it too, lest it take a failure for the end of its input.
                 if let Err(error) = &ended {
@@ -138,7 +138,7 @@ impl Feed {
                     let _ = entrance.slots.blocking_send(Slot { item, _budget: None });
                 }
                 ended
-            });
+            }));
             let items = stream::poll_fn(move |context| ordered.poll_recv(context)).then(
                 async |slot: Slot<_>| {
                     let Slot { item, _budget } = slot;
@@ -146,6 +146,7 @@ impl Feed {
                 },
             );
             let outcome = self.runtime.block_on(sink.consume(Box::pin(items)));
+            self.progress.buffered_bytes.set(0);
             let ended = source.join().map_err(|_| Error::internal("the source thread failed"))?;
             outcome.and_then(|outcome| ended.map(|()| outcome))
         })

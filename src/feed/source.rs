@@ -6,8 +6,6 @@ use std::{
     sync::Arc,
 };
 
-use tokio::runtime::Handle;
-
 use super::{
     Feed, Finding, Job,
     binlog::{self, Steer},
@@ -103,13 +101,14 @@ pub(super) enum Opened {
 
 impl Opened {
     pub(super) fn open(feed: &Feed, findings: &mut Vec<Finding>) -> Result<Self> {
-        let Feed { job, runtime, .. } = feed;
+        let job = &feed.job;
         let opened = match &job.source {
             #[cfg(feature = "kafka")]
             SourceUri::Kafka(uri) => Self::Kafka(super::topics::Unplaced::open(feed, uri)?),
-            SourceUri::Lake(uri) => Self::open_lake(uri, job, runtime)?,
+            SourceUri::Lake(uri) => Self::open_lake(uri, feed)?,
             SourceUri::Binlog(uri) => {
-                let source = BinlogSource::open(uri, &job.config)?;
+                let mut source = BinlogSource::open(uri, &job.config)?;
+                source.report_retention(feed.progress.clone());
                 findings.extend(source.check_server()?);
                 Self::Binlog(source)
             }
@@ -123,11 +122,12 @@ impl Opened {
         opened.check_flags(job).map(|()| opened)
     }
 
-    fn open_lake(uri: &StoreUri, job: &Job, runtime: &Handle) -> Result<Self> {
+    fn open_lake(uri: &StoreUri, feed: &Feed) -> Result<Self> {
+        let Feed { job, runtime, .. } = feed;
         if let StoreUri::Local(path) = uri {
             check_apart(path, &job.config.sink, |sink, source| sink.starts_with(source))?;
         }
-        let store = runtime.block_on(lake::open_store(uri))?;
+        let store = runtime.block_on(feed.metered(lake::open_store(uri)))?;
         if let Some(source) = LakeSource::open(&store, &job.config, runtime)? {
             return Ok(Self::Lake(source));
         }

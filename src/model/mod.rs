@@ -5,9 +5,11 @@ mod charset;
 pub(crate) mod clock;
 mod ddl;
 mod error;
+mod lag;
 mod notice;
 mod pen;
 mod progress;
+mod requests;
 mod schema;
 mod sharing;
 mod stream;
@@ -25,10 +27,11 @@ pub(crate) use pen::{Out, Page, Pen, TextBlock};
 #[cfg(feature = "kafka")]
 pub(crate) use progress::Counter;
 pub(crate) use progress::{Flag, Progress};
+pub(crate) use requests::{Operation, Requests};
 pub(crate) use schema::{
     BlobSize, Column, ColumnType, Filler, IntSize, TableName, TableSchema, TableVersion,
 };
-pub(crate) use sharing::{Pace, lock};
+pub(crate) use sharing::{Pace, in_current_span, lock};
 pub(crate) use stream::{
     Attachment, Item, Mark, Named, NoOrigins, Origin, Origins, Outlet, Position, RawRows, Span,
     StoredPosition,

@@ -1,6 +1,14 @@
-//! Counters that a running feed raises and that its display reads, and the request to stop.
+//! Counters that a running feed raises and that displays and metrics read, and the request to stop.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use super::{CommitTs, Requests, clock, lag::Pauses};
 
 #[derive(Debug, Default)]
 pub(crate) struct Counter(AtomicU64);
@@ -42,11 +50,77 @@ pub(crate) struct Progress {
     pub(crate) checkpoint_ts: Counter,
     /// The last transaction in the redo log, if there is one.
     pub(crate) resolved_ts: Counter,
-    /// When the transaction being read was committed; 0 when there is nothing to read.
-    pub(crate) reading_millis: Counter,
+    /// The ts of the sink's resume position. During a snapshot it is ahead of the checkpoint.
+    pub(crate) resume_ts: Counter,
     /// How often the source has said that it has nothing to send.
     pub(crate) heartbeats: Counter,
     pub(crate) snapshot_tables_left: Counter,
     pub(crate) snapshot_rows: Counter,
     pub(crate) snapshot_rows_estimated: Counter,
+    /// Rows that the sink holds in memory, on their way out.
+    pub(crate) buffered_bytes: Counter,
+    pub(crate) memory_quota: Counter,
+    /// How often the feed has started over after a passing fault.
+    pub(crate) retries: Counter,
+    /// How long the source keeps its binlog; 0 for ever, or if that is not known.
+    pub(crate) retention_seconds: Counter,
+    pub(crate) store_requests: Arc<Requests>,
+    pauses: Pauses,
+    /// The source's clock less ours.
+    clock_offset_millis: AtomicI64,
+}
+
+impl Progress {
+    /// For one of this worker's lanes.
+    #[cfg(feature = "kafka")]
+    pub(crate) fn for_lane(&self) -> Self {
+        Self { store_requests: self.store_requests.clone(), ..Self::default() }
+    }
+
+    pub(crate) fn set_clock_offset(&self, millis: i64) {
+        self.clock_offset_millis.store(millis, Relaxed);
+    }
+
+    /// The source has sent all that it has, and `ts` is the last of it.
+    pub(crate) fn note_idle(&self, ts: CommitTs) {
+        self.pauses.extend(ts, self.now_millis(), self.checkpoint());
+    }
+
+    /// The source is reading a transaction of this time.
+    #[inline]
+    pub(crate) fn note_reading(&self, commit_millis: u64) {
+        self.pauses.end(commit_millis);
+    }
+
+    /// A worker is as far as its slowest lane, and behind in nothing if it has none.
+    #[cfg(feature = "kafka")]
+    pub(crate) fn follow_lanes(&self, lanes: &[&Self]) {
+        let reach = lanes.iter().map(|lane| lane.pauses.reach_of(lane.checkpoint())).min();
+        if let Some(millis) = reach.unwrap_or(Some(self.now_millis())) {
+            self.pauses.extend(CommitTs::ZERO, millis, CommitTs::ZERO);
+        }
+        let checkpoint = lanes.iter().map(|lane| lane.checkpoint_ts.get()).min();
+        checkpoint.into_iter().for_each(|ts| self.checkpoint_ts.set(ts));
+        self.buffered_bytes.set(lanes.iter().map(|lane| lane.buffered_bytes.get()).sum());
+    }
+
+    /// The age of the oldest change that the sink may lack. It stays near zero on an idle source,
+    /// and grows while the sink is stuck, the source is away, or a snapshot is being read.
+    /// Nothing until the feed has a checkpoint or has heard from its source.
+    pub(crate) fn lag(&self) -> Option<Duration> {
+        self.lag_of(self.checkpoint())
+    }
+
+    fn checkpoint(&self) -> CommitTs {
+        CommitTs(self.checkpoint_ts.get())
+    }
+
+    fn lag_of(&self, ts: CommitTs) -> Option<Duration> {
+        let reach = self.pauses.reach_of(ts)?;
+        Some(Duration::from_millis(self.now_millis().saturating_sub(reach)))
+    }
+
+    fn now_millis(&self) -> u64 {
+        clock::unix_millis().saturating_add_signed(self.clock_offset_millis.load(Relaxed))
+    }
 }

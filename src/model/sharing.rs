@@ -1,4 +1,4 @@
-//! What the threads that read one server share.
+//! What a feed's threads share.
 
 use std::{
     sync::{Mutex, MutexGuard, PoisonError},
@@ -8,6 +8,13 @@ use std::{
 /// A panic ends the run anyway, so a poisoned lock needs no handling of its own.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Wraps a new thread's work, so that what it logs names the feed that started it. A task does the
+/// same with [`tracing::Instrument::in_current_span`].
+pub(crate) fn in_current_span<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
+    let span = tracing::Span::current();
+    move || span.in_scope(work)
 }
 
 /// One rate for all readers together.

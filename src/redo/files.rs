@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use tokio::{runtime::Handle, task::JoinHandle};
+use tracing::Instrument;
 
 use super::{
     Head, Tail,
@@ -65,7 +66,7 @@ impl<'a> Files<'a> {
         self.ahead.entry(number).or_insert_with(|| {
             let store = head.store.clone();
             let path = head.path_of(number);
-            self.runtime.spawn(async move { store.get(&path).await })
+            self.runtime.spawn(async move { store.get(&path).await }.in_current_span())
         });
     }
 

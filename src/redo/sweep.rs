@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use tokio::task::JoinHandle;
+use tracing::Instrument;
 
 use super::{
     Head,
@@ -31,7 +32,7 @@ impl Sweeper {
     pub(super) async fn start(&mut self, head: Arc<Head>, number: u64) {
         if self.running.as_ref().is_none_or(JoinHandle::is_finished) {
             let swept = self.wait().await;
-            self.running = Some(tokio::spawn(swept.sweep(head, number)));
+            self.running = Some(tokio::spawn(swept.sweep(head, number).in_current_span()));
         }
     }
 

@@ -9,6 +9,7 @@ use tokio::{
     task::JoinHandle,
     time::{Instant, sleep_until, timeout},
 };
+use tracing::Instrument;
 
 use super::{
     Keeper, Tail,
@@ -269,7 +270,7 @@ impl Intake<'_> {
         // A file larger than the room goes alone.
         let room = self.room.clone().acquire_many_owned(bytes.min(self.room_bytes) as u32).await;
         let store = self.store.clone();
-        let upload = tokio::spawn(async move {
+        let upload = async move {
             let (_worker, _room, path) = (worker, room, file_path(number, claim));
             match store.create(&path, content.into_payload().await?).await? {
                 Created::Ours => Ok(Uploaded { resolved, bytes, is_full }),
@@ -278,7 +279,7 @@ impl Intake<'_> {
                     "check that no other program writes to this prefix",
                 )),
             }
-        });
-        self.uploads.send(upload).map_err(Error::internal)
+        };
+        self.uploads.send(tokio::spawn(upload.in_current_span())).map_err(Error::internal)
     }
 }

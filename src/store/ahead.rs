@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Created, Store, local};
-use crate::model::{Error, Result};
+use crate::model::{Error, Operation, Result};
 
 /// The kernel is asked to begin writing after each so many bytes.
 const WRITEBACK_BYTES: u64 = 2 << 20;
@@ -90,7 +90,9 @@ impl Store {
         match (payload, &self.local) {
             (Payload::InMemory(bytes), _) if is_data => self.create_data(path, bytes).await,
             (Payload::InMemory(bytes), _) => self.create(path, bytes).await,
-            (Payload::Written(file, _permit), Some(local)) => local.adopt(path, file).await,
+            (Payload::Written(file, _permit), Some(local)) => {
+                self.timed(Operation::Write, path, local.adopt(path, file)).await
+            }
             (Payload::Written(..), None) => {
                 Err(Error::internal("a file was written ahead for another store"))
             }

@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
 
 use super::{Store, location, reply::Reply};
-use crate::model::{Result, lock};
+use crate::model::{Operation, Result, lock};
 
 const DELETES_AT_ONCE: usize = 32;
 
@@ -21,6 +21,10 @@ impl Store {
 
     /// False if the store forbids it. An absent object is no fault.
     pub(crate) async fn try_delete(&self, path: &str) -> Result<bool> {
+        self.timed(Operation::Delete, path, self.delete_unless_forbidden(path)).await
+    }
+
+    async fn delete_unless_forbidden(&self, path: &str) -> Result<bool> {
         let deleted = match &self.blobs {
             Some(blobs) => blobs.delete(&location(path)?).await,
             None => self.objects.delete(&location(path)?).await,

@@ -2,11 +2,11 @@
 
 use std::{future::ready, io::ErrorKind, path::Path};
 
-use futures::{StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt};
 use jiff::Timestamp;
 
 use super::{Store, location};
-use crate::model::Result;
+use crate::model::{Operation, Result};
 
 pub(crate) struct Listed {
     pub(crate) path: String,
@@ -38,8 +38,7 @@ impl Store {
         let listing =
             listing.take(if self.local.is_some() { usize::MAX } else { Self::LISTING_PAGE });
         let names = listing.map_ok(|meta| meta.location.filename().unwrap_or_default().to_owned());
-        let found = names.try_collect::<Vec<_>>().await;
-        let mut names = found.map_err(|error| self.failure("list", directory, &error))?;
+        let mut names = self.gather(directory, names).await?;
         names.sort();
         names.truncate(Self::LISTING_PAGE);
         Ok(names)
@@ -53,8 +52,16 @@ impl Store {
                 .unwrap_or(Timestamp::MAX),
         };
         let listing = self.objects.list(Some(&location(directory)?));
-        let found = listing.map_ok(listed).try_collect().await;
-        found.map_err(|error| self.failure("list", directory, &error))
+        self.gather(directory, listing.map_ok(listed)).await
+    }
+
+    pub(super) async fn gather<T>(
+        &self,
+        directory: &str,
+        listing: impl Stream<Item = object_store::Result<T>>,
+    ) -> Result<Vec<T>> {
+        let found = listing.try_collect().map_err(|error| self.failure("list", directory, &error));
+        self.timed(Operation::List, directory, found).await
     }
 
     /// Gives `each` the path and size of every object, in no order, and keeps none.

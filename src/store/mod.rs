@@ -12,6 +12,7 @@ mod environment;
 mod gcs;
 mod listing;
 mod local;
+mod metering;
 mod multipart;
 mod reply;
 mod s3;
@@ -28,7 +29,7 @@ use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload, UpdateVersi
 
 use crate::{
     config::StoreUri,
-    model::{Error, Result},
+    model::{Error, Operation, Requests, Result},
 };
 pub(crate) use ahead::{Payload, WriteAhead};
 use azure_delete::BlobDeleter;
@@ -53,6 +54,8 @@ pub(crate) struct Store {
     blobs: Option<Arc<BlobDeleter>>,
     archive: Option<Arc<(StoreUri, Store)>>,
     parts_at_once: usize,
+    /// Those of the feed that opened it.
+    requests: Option<Arc<Requests>>,
     scratch: Arc<str>,
     explain: fn(&str, &object_store::Error) -> Error,
 }
@@ -101,6 +104,7 @@ impl Store {
             blobs: None,
             archive: None,
             parts_at_once: 1,
+            requests: None,
             scratch: "".into(),
             explain: |action, error| Reply::of(error).outage(action),
         }
@@ -118,23 +122,21 @@ impl Store {
             let (e_tag, version) = (object.meta.e_tag.clone(), object.meta.version.clone());
             Ok((object.bytes().await?, UpdateVersion { e_tag, version }))
         };
-        self.unless_absent("read", path, read.await)
+        self.timed(Operation::Read, path, async { self.unless_absent("read", path, read.await) })
+            .await
     }
 
     pub(crate) async fn size(&self, path: &str) -> Result<Option<u64>> {
-        let head = self.objects.head(&location(path)?).await;
-        Ok(self.unless_absent("read", path, head)?.map(|meta| meta.size))
+        let read =
+            async { self.unless_absent("read", path, self.objects.head(&location(path)?).await) };
+        Ok(self.timed(Operation::Read, path, read).await?.map(|meta| meta.size))
     }
 
     /// The names of the objects directly in `directory`, sorted.
     pub(crate) async fn list(&self, directory: &str) -> Result<Vec<String>> {
-        let mut names: Vec<String> = self
-            .objects
-            .list(Some(&location(directory)?))
-            .map_ok(|meta| meta.location.filename().unwrap_or_default().to_owned())
-            .try_collect()
-            .await
-            .map_err(|error| self.failure("list", directory, &error))?;
+        let listing = self.objects.list(Some(&location(directory)?));
+        let names = listing.map_ok(|meta| meta.location.filename().unwrap_or_default().to_owned());
+        let mut names = self.gather(directory, names).await?;
         names.sort();
         Ok(names)
     }
@@ -150,16 +152,18 @@ impl Store {
     }
 
     async fn create_as(&self, kind: Content, path: &str, content: PutPayload) -> Result<Created> {
-        let created = if let Some(local) = &self.local {
-            local.create(path, content.clone()).await?
-        } else if let Some(uploads) = self.uploads_for(&content) {
-            self.create_in_parts(uploads, kind, path, &content).await?
-        } else {
-            let (objects, mode) = (self.objects_for(kind), PutMode::Create);
-            let put = objects.put_opts(&location(path)?, content.clone(), mode.into()).await;
-            self.unless_refused("write", path, put)?
+        let write = async {
+            if let Some(local) = &self.local {
+                local.create(path, content.clone()).await
+            } else if let Some(uploads) = self.uploads_for(&content) {
+                self.create_in_parts(uploads, kind, path, &content).await
+            } else {
+                let (objects, mode) = (self.objects_for(kind), PutMode::Create);
+                let put = objects.put_opts(&location(path)?, content.clone(), mode.into()).await;
+                self.unless_refused("write", path, put)
+            }
         };
-        if created {
+        if self.timed(Operation::Write, path, write).await? {
             return Ok(Created::Ours);
         }
         // A put can succeed and lose its reply, and S3 also refuses while a rival is under way.
@@ -173,14 +177,17 @@ impl Store {
     /// Copies an object to a data path, unless something is there. Returns false if something is,
     /// which may be this very copy if its reply was lost.
     pub(crate) async fn copy_to_data(&self, from: &str, to: &str) -> Result<bool> {
-        match (&self.local, &self.uploads) {
-            (Some(local), _) => local.link(from, to).await,
-            (None, Some(uploads)) if uploads.create_only => {
-                let copy = self.copy_in_parts(uploads, &location(from)?, &location(to)?).await;
-                self.unless_beaten(to, copy).await
+        let copy = async {
+            match (&self.local, &self.uploads) {
+                (Some(local), _) => local.link(from, to).await,
+                (None, Some(uploads)) if uploads.create_only => {
+                    let copy = self.copy_in_parts(uploads, &location(from)?, &location(to)?).await;
+                    self.unless_beaten(to, copy).await
+                }
+                _ => self.copy_within(Content::Data, from, to).await,
             }
-            _ => self.copy_within(Content::Data, from, to).await,
-        }
+        };
+        self.timed(Operation::Copy, to, copy).await
     }
 
     async fn copy_within(&self, kind: Content, from: &str, to: &str) -> Result<bool> {
@@ -197,7 +204,7 @@ impl Store {
         is_lower: impl Fn(&[u8]) -> bool + Send + 'static,
     ) -> Result<()> {
         if let Some(local) = &self.local {
-            return local.raise(path, content, is_lower).await;
+            return self.timed(Operation::Write, path, local.raise(path, content, is_lower)).await;
         }
         for _ in 0..RAISE_ATTEMPTS {
             let mode = match self.get_with_version(path).await? {
@@ -205,9 +212,14 @@ impl Store {
                 Some((found, version)) if is_lower(&found) => PutMode::Update(version),
                 Some(_) => return Ok(()),
             };
-            let put =
-                self.objects.put_opts(&location(path)?, content.clone().into(), mode.into()).await;
-            if self.unless_refused("write", path, put)? {
+            let write = async {
+                let put = self
+                    .objects
+                    .put_opts(&location(path)?, content.clone().into(), mode.into())
+                    .await;
+                self.unless_refused("write", path, put)
+            };
+            if self.timed(Operation::Write, path, write).await? {
                 return Ok(());
             }
         }

@@ -50,7 +50,8 @@ impl LogEnd {
             feed.logging.as_ref().is_some_and(|logging| logging.tail.head().is_some());
         let sink = (!is_under_way).then(|| feed.open_sink(probes, findings)).transpose()?;
         let (store, head) = feed.runtime.block_on(async {
-            let store = redo::open_store(&config.store).await?.with_multipart(config.parts_at_once);
+            let store = feed.metered(redo::open_store(&config.store)).await?;
+            let store = store.with_multipart(config.parts_at_once);
             let is_local = matches!(config.store, StoreUri::Local(_));
             // As for a lake, only `check` probes a directory.
             if feed.logging.is_none() || !is_under_way && !is_local {

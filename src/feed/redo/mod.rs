@@ -15,7 +15,7 @@ use std::{
 use super::{Feed, Job, STOP_POLL};
 use crate::{
     config::RedoConfig,
-    model::{Error, Flag, Result},
+    model::{Error, Flag, Result, in_current_span},
     redo::{Keeper, Tail},
 };
 pub(super) use logging::LogEnd;
@@ -41,10 +41,10 @@ impl Feed {
         second.job.config.memory_quota = quota / 100 * (100 - config.memory_percent);
 
         let (logged, delivered) = thread::scope(|threads| {
-            let delivery = threads.spawn(|| {
+            let delivery = threads.spawn(in_current_span(|| {
                 let delivered = self.keep_delivering(&second, &tail);
                 delivered.inspect_err(|_| self.stop.raise())
-            });
+            }));
             let logged = first.keep_trying().inspect_err(|_| self.stop.raise());
             tail.end();
             let mut asked_to_stop = None;

@@ -11,7 +11,7 @@ use super::{Crew, POLL};
 use crate::{
     feed::Feed,
     lake::{Lane, Partition},
-    model::{CommitTs, Counter, Error, Flag, Progress, Result},
+    model::{CommitTs, Counter, Error, Flag, Progress, Result, in_current_span},
     source::kafka::{LaneSeat, Seat},
 };
 
@@ -26,7 +26,7 @@ pub(super) struct Running {
     stop: Arc<Flag>,
     progress: Arc<Progress>,
     /// What the worker's own counters have of it so far.
-    reported: [u64; 4],
+    reported: [u64; 5],
     thread: JoinHandle<Result<Ending>>,
 }
 
@@ -48,7 +48,7 @@ impl Running {
         job.config.threads = job.config.threads.div_ceil(one_of);
         let (partition, store) = (partition.clone(), crew.store.clone());
         let seat = Arc::new(Seat::of(LaneSeat { number, partition, store: store.clone() }));
-        let (progress, stop) = (Arc::<Progress>::default(), Arc::<Flag>::default());
+        let (progress, stop) = (Arc::new(crew.feed.progress.for_lane()), Arc::<Flag>::default());
         let feed = Feed::new(job, crew.feed.runtime.clone(), progress.clone(), stop.clone());
         let feed = Feed { seat: seat.clone(), ..feed };
         let run = move || {
@@ -72,9 +72,10 @@ impl Running {
             feed.retry(attempt, || feed.signs_of_life())?;
             Ok(if feed.was_stopped() { Ending::Stopped } else { ending })
         };
-        let thread = thread::Builder::new().name(format!("lane {number}")).spawn(run);
+        let thread =
+            thread::Builder::new().name(format!("lane {number}")).spawn(in_current_span(run));
         let thread = thread.map_err(Error::internal)?;
-        Ok(Self { one_of, seat, stop, progress, reported: [0; 4], thread })
+        Ok(Self { one_of, seat, stop, progress, reported: [0; 5], thread })
     }
 
     pub(super) fn ask_to_stop(&self) {
@@ -104,20 +105,17 @@ impl Running {
     }
 }
 
-fn counters(of: &Progress) -> [&Counter; 4] {
-    [&of.rows_read, &of.rows_published, &of.files_published, &of.bytes_published]
+fn counters(of: &Progress) -> [&Counter; 5] {
+    [&of.rows_read, &of.rows_published, &of.files_published, &of.bytes_published, &of.retries]
 }
 
 /// The worker's checkpoint and lag are those of its slowest lane.
 pub(super) fn report<'a>(lanes: impl Iterator<Item = &'a mut Running>, total: &Progress) {
-    let (mut checkpoints, mut readings) = (Vec::new(), Vec::new());
-    for lane in lanes {
+    let lanes = lanes.map(|lane| {
         lane.add_to(total);
-        checkpoints.push(lane.progress.checkpoint_ts.get());
-        readings.extend(Some(lane.progress.reading_millis.get()).filter(|millis| *millis > 0));
-    }
-    checkpoints.into_iter().min().into_iter().for_each(|ts| total.checkpoint_ts.set(ts));
-    total.reading_millis.set(readings.into_iter().min().unwrap_or(0));
+        &*lane.progress
+    });
+    total.follow_lanes(&Vec::from_iter(lanes));
 }
 
 /// Waits for them to end, but not for ever.

@@ -109,7 +109,7 @@ impl<'a> Crew<'a> {
                 "give them to the feed that writes the topic, or to one that copies this lake",
             ));
         }
-        let store = feed.runtime.block_on(lake::open_store(lake))?;
+        let store = feed.runtime.block_on(feed.metered(lake::open_store(lake)))?;
         if job.config.upkeep.merges || job.config.upkeep.archive.is_some() {
             return Err(Roster::refusal_of_moves(&store));
         }

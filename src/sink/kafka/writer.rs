@@ -116,6 +116,7 @@ impl Sink for Writer<'_> {
         mut items: impl Stream<Item = Result<Item<Result<Vec<Messages>>>>> + Unpin,
     ) -> Result<()> {
         let ended = loop {
+            self.progress.buffered_bytes.set(self.waiting.1);
             let next = match self.due.filter(|_| !self.is_torn) {
                 Some(due) if due <= Instant::now() => None,
                 Some(due) => timeout_at(due, items.next()).await.ok(),
@@ -297,6 +298,7 @@ impl Writer<'_> {
             ledger.commit((link, emitter.producer), &emitter.state, &emitter.spreads)
         })?;
         self.progress.checkpoint_ts.set(self.emitter.state.watermark.0);
+        self.progress.resume_ts.set(self.latest.ts().0);
         self.progress.rows_published.add(mem::take(&mut self.rows));
         self.due = None;
         Ok(())

@@ -9,7 +9,7 @@ use std::{
 use super::{apply::Applier, fence::Fence, rows::Rows, session::Session};
 use crate::{
     config::MysqlSink,
-    model::{Error, Result},
+    model::{Error, Result, in_current_span},
 };
 
 const QUEUED_PIECES: usize = 2;
@@ -31,7 +31,7 @@ impl Loader {
         let (mut session, config) = (Session::open(&config.server)?, config.clone());
         fence.admit_loader(&mut session, number)?;
         let (tasks, queue) = mpsc::sync_channel(QUEUED_PIECES);
-        let thread = thread::spawn(move || {
+        let thread = thread::spawn(in_current_span(move || {
             queue.iter().try_for_each(|task| match task {
                 Task::Write(rows) => {
                     let changes = Vec::from_iter(rows.changes());
@@ -40,7 +40,7 @@ impl Loader {
                 }
                 Task::Confirm(reply) => reply.send(()).map_err(Error::internal),
             })
-        });
+        }));
         Ok(Self { tasks: Some(tasks), thread: Some(thread) })
     }
 

@@ -88,6 +88,7 @@ impl<'a> Writer<'a> {
     ) -> Result<Self> {
         target.checkpoint_limit = Some(start.checkpoint_ts());
         progress.checkpoint_ts.set(target.begin_at(settings, start.to_stored()?)?.0);
+        progress.resume_ts.set(start.ts().0);
         target.make_waiting_views(None).map_err(in_target)?;
         Ok(Self {
             settings: settings.clone(),
@@ -123,6 +124,7 @@ impl Sink for Writer<'_> {
         mut items: impl Stream<Item = Result<Item<Result<Vec<Rows>>>>> + Unpin,
     ) -> Result<()> {
         let ended = loop {
+            self.progress.buffered_bytes.set((self.whole.bytes + self.partial.bytes) as u64);
             let next = match self.due.filter(|_| !self.has_written_part) {
                 Some(due) if due <= Instant::now() => None,
                 Some(due) => timeout_at(due, items.next()).await.ok(),
@@ -356,6 +358,7 @@ impl Writer<'_> {
         let limits = self.snapshots.checkpoint_limit().into_iter();
         self.target.checkpoint_limit = limits.chain([latest.checkpoint_ts()]).min();
         self.progress.checkpoint_ts.set(self.target.commit()?.0);
+        self.progress.resume_ts.set(self.latest.ts().0);
         self.progress.rows_published.add(rows);
         self.due = None;
         Ok(())

@@ -111,7 +111,7 @@ impl Round {
                     (files + 1, rows + file.entry.rows, bytes + file.entry.bytes);
             }
         }
-        let checkpoint_ts = draft.checkpoint_ts;
+        let (checkpoint_ts, resume_ts) = (draft.checkpoint_ts, draft.resume.ts);
         let complete_ts = lane.complete_through(checkpoint_ts).await?;
         lane.commit(draft, |state| {
             let (mut entries, payloads) = entries(self.steps, payloads, state, maker)?;
@@ -123,6 +123,7 @@ impl Round {
         progress.rows_published.add(rows);
         progress.bytes_published.add(bytes);
         progress.checkpoint_ts.set(checkpoint_ts.0);
+        progress.resume_ts.set(resume_ts.0);
         Ok(())
     }
 }

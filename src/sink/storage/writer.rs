@@ -119,6 +119,7 @@ impl Sink for Writer<'_> {
             let commit = next.map(|(round, draft)| round.commit(lane, draft, &maker, &progress));
             let mut commit = std::pin::pin!(OptionFuture::from(commit));
             loop {
+                progress.buffered_bytes.set((uploading + intake.bytes()) as u64);
                 let wake = intake.next_wake(is_idle);
                 let has_room = is_idle || intake.has_room(uploading);
                 tokio::select! {
@@ -264,7 +265,11 @@ impl Intake {
     fn has_room(&self, uploading: usize) -> bool {
         self.round.backlog < (self.flush.file_size as usize).max(MIN_BACKLOG_BYTES)
             && self.round.len() < MAX_ROUND_STEPS
-            && uploading + self.round.bytes + self.buffers.bytes() < self.memory
+            && uploading + self.bytes() < self.memory
+    }
+
+    fn bytes(&self) -> usize {
+        self.round.bytes + self.buffers.bytes()
     }
 
     /// The open files that age, and that hold the resume position back, oldest first.

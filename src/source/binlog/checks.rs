@@ -261,11 +261,7 @@ fn check_replica(server: &Server, connection: &mut Connection) -> Option<Finding
 }
 
 fn check_retention(server: &Server, connection: &mut Connection) -> Option<Finding> {
-    let number =
-        |name: &str| server.variable(name).parse::<f64>().ok().filter(|number| *number > 0.0);
-    let is_rds = server.variable("basedir").starts_with("/rdsdbbin/")
-        || !server.variable("aurora_version").is_empty();
-    let (seconds, remedy) = if is_rds {
+    let (seconds, remedy) = if server.is_rds() {
         let sql = "SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'";
         let hours =
             connection.query(sql).ok().and_then(|rows| text(rows.first()?, 0).parse::<f64>().ok());
@@ -274,8 +270,7 @@ fn check_retention(server: &Server, connection: &mut Connection) -> Option<Findi
             "CALL mysql.rds_set_configuration('binlog retention hours', 168);".to_owned(),
         )
     } else {
-        let seconds = number("binlog_expire_logs_seconds")
-            .or(number("expire_logs_days").map(|days| days * 86_400.0))?;
+        let seconds = server.retention_seconds()?;
         (seconds, set_statement(server, "binlog_expire_logs_seconds", "604800"))
     };
     (seconds < MIN_RETENTION_SECONDS).then(|| {

@@ -12,6 +12,7 @@ mod logs;
 mod members;
 mod place;
 mod plans;
+mod retention;
 mod sequencer;
 mod server;
 mod snapshot;
@@ -54,6 +55,8 @@ pub(crate) struct BinlogSource {
     spool: SpoolLimits,
     /// Prepared XA transactions are part of every position, so they must fit in memory.
     max_prepared_bytes: u64,
+    /// Dropping it ends the thread that asks the server for its retention.
+    _reporting: Option<std::sync::mpsc::Sender<()>>,
 }
 
 impl BinlogSource {
@@ -72,6 +75,7 @@ impl BinlogSource {
             logs,
             spool,
             max_prepared_bytes: config.memory_quota / 8,
+            _reporting: None,
         })
     }
 

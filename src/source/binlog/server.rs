@@ -27,7 +27,7 @@ pub(super) struct Server {
     pub(super) dialect: Dialect,
     variables: HashMap<String, String>,
     /// The server's clock less ours.
-    clock_offset_millis: i64,
+    pub(super) clock_offset_millis: i64,
 }
 
 /// One row of a result, where NULL and absent are both empty.

@@ -92,15 +92,15 @@ impl BinlogSource {
                 match &step {
                     Step::End => return Ok(()),
                     Step::Heartbeat => {
-                        run.progress.reading_millis.set(0);
                         run.progress.heartbeats.add(1);
                         idle.tick(&mut sequencer, run)?;
+                        run.progress.note_idle(sequencer.state.ts);
                     }
                     Step::Transaction => {
                         if let Some(snapshots) = &snapshots {
                             snapshots.begin_those_before(reader.position(), &mut sequencer)?;
                         }
-                        run.progress.reading_millis.set(reader.transaction().commit_millis());
+                        run.progress.note_reading(reader.transaction().commit_millis());
                     }
                     _ => {}
                 }

@@ -105,9 +105,11 @@ impl<'a> Run<'a> {
     pub(super) fn wait_for(&mut self, input: usize) -> Result<bool> {
         self.flush()?;
         if self.inputs[input].is_at_end() {
-            self.stretch.progress.reading_millis.set(0);
             self.stretch.progress.heartbeats.add(1);
             self.report_tombstones();
+        }
+        if self.inputs.iter().all(Input::is_at_end) {
+            self.stretch.progress.note_idle(self.place.ts());
         }
         self.tell_group();
         if self.inputs[input].has_ended() {
@@ -144,8 +146,8 @@ impl<'a> Run<'a> {
         if is_of_snapshot != self.is_of_snapshot || self.is_full() {
             self.flush()?;
             self.is_of_snapshot = is_of_snapshot;
-            self.stretch.progress.reading_millis.set(first.ts.millis());
         }
+        self.stretch.progress.note_reading(first.ts.millis());
         // The first chunk after a pause is seldom filled.
         let room = if self.inputs[message.input].is_at_end() { 0 } else { CHUNK_BYTES + 4096 };
         let chunk = self.chunk.get_or_insert_with(|| Chunk::new(self.rejects.clone(), room));

@@ -8,6 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use tokio::task::JoinHandle;
+use tracing::Instrument;
 
 use super::LakeSource;
 use crate::{
@@ -138,8 +139,11 @@ impl<'a> Merge<'a> {
             bytes += next.file.bytes;
             if next.download.is_none() && (nth == 0 || bytes <= self.source.read_ahead_bytes) {
                 let (store, path) = (self.source.store.clone(), next.file.path.clone());
-                next.download =
-                    Some(self.source.runtime.spawn(async move { store.get(&path).await }));
+                next.download = Some(
+                    self.source
+                        .runtime
+                        .spawn(async move { store.get(&path).await }.in_current_span()),
+                );
             }
         }
     }

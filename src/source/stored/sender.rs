@@ -235,11 +235,13 @@ impl<'a, P: Place> Sender<'a, P> {
     /// Every transaction up to `ts` has been given, whole.
     #[inline]
     pub(in crate::source) fn passed(&mut self, ts: CommitTs) -> Result<()> {
+        if ts > self.state.ts {
+            self.stretch.progress.note_reading(ts.millis());
+        }
         self.state.ts = self.state.ts.max(ts);
         self.boundary = (self.state.clone(), self.chunk.line_count());
         self.has_moved = true;
         if mem::take(&mut self.is_inside) || self.chunk.bytes() >= CHUNK_BYTES {
-            self.stretch.progress.reading_millis.set(ts.millis());
             self.settle()?;
         }
         Ok(())
@@ -251,7 +253,7 @@ impl<'a, P: Place> Sender<'a, P> {
         if !self.follows || self.state.ts >= self.target() {
             return Ok(false);
         }
-        self.stretch.progress.reading_millis.set(0);
+        self.stretch.progress.note_idle(self.state.ts);
         self.stretch.progress.heartbeats.add(1);
         let until = Instant::now() + pause;
         while !self.should_stop() && Instant::now() < until {

@@ -22,7 +22,8 @@ use super::{
 use crate::{
     config::SnapshotConfig,
     model::{
-        Error, Flag, Outlet, Pace, Progress, READ_ALL_AFRESH, Result, TableName, TableVersion, lock,
+        Error, Flag, Outlet, Pace, Progress, READ_ALL_AFRESH, Result, TableName, TableVersion,
+        in_current_span, lock,
     },
     mysql::Coordinates,
     sql::quote_text,
@@ -120,13 +121,13 @@ impl<'a, 's> Snapshots<'a, 's> {
         }
         while gate.readers < self.config.threads.min(left) {
             gate.readers += 1;
-            threads.spawn(|| {
+            threads.spawn(in_current_span(|| {
                 let outcome = self.read_tables();
                 let mut gate = lock(&self.gate);
                 gate.readers -= 1;
                 gate.failure =
                     gate.failure.take().or(outcome.err().filter(|_| !self.should_stop()));
-            });
+            }));
         }
         drop(gate);
         self.begin_those_reached(sequencer).map(|()| true)
