@@ -13,9 +13,16 @@ check_flavor() {
     [[ " ${known[*]} " == *" $1 "* ]] || die "unknown flavor '$1': choose one of ${known[*]}"
 }
 
+# An installation from PyPI keeps a copy of the constraints that it was made under.
+has_current_packages() {
+    local constraints
+    constraints=$(dirname "${BASH_SOURCE[0]}")/constraints/$1.txt
+    [[ ! -e $constraints ]] || cmp --silent "$constraints" "$servers/$1/constraints.txt"
+}
+
 # The template is the last thing that install makes, so it also marks a finished installation.
 is_installed() {
-    [[ -d $servers/$1/template ]]
+    [[ -d $servers/$1/template ]] && has_current_packages "$1"
 }
 
 # A server holds the lock in its directory for as long as it lives. A process id could be stale.
