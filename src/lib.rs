@@ -32,6 +32,9 @@ mod verify;
 mod cli;
 
 #[cfg(test)]
+#[path = "../tests/suite/support/pages.rs"]
+pub mod test_pages;
+#[cfg(test)]
 #[path = "../tests/suite/support/server.rs"]
 pub mod test_server;
 

@@ -4,11 +4,15 @@ mod archive_arg;
 mod check;
 mod clean;
 mod compact;
+mod completions;
 mod ddl;
 mod display;
+mod examples;
 mod feed_args;
 mod inspect;
 mod logging;
+#[cfg(all(test, feature = "glue", feature = "kafka", feature = "server"))]
+mod manual;
 mod rebind;
 mod redo;
 mod resnapshot;
@@ -19,7 +23,7 @@ mod verify;
 use std::{io::Write, process::ExitCode};
 
 use clap::{
-    Parser, Subcommand,
+    CommandFactory, Parser, Subcommand,
     error::{ContextKind, ContextValue},
 };
 
@@ -31,10 +35,7 @@ const FAILED: u8 = 3;
 
 /// Exports every change in a MySQL or MariaDB database to a data lake, exactly once.
 #[derive(Parser)]
-#[command(
-    version,
-    after_help = "Exit codes: 0 done, 1 `check` found a problem or `verify` a difference, 2 bad usage or config, 3 failed while running."
-)]
+#[command(version, after_help = examples::OVERVIEW)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -45,28 +46,41 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Export changes. The same command run again resumes where it left off
+    #[command(after_help = examples::RUN)]
     Run(feed_args::FeedArgs),
-    /// Test the source and the store with `run`'s flags, and write no data
+    /// Test the source and the sink with `run`'s flags, and write no data
+    #[command(after_help = examples::CHECK)]
     Check(feed_args::FeedArgs),
     /// Show a lake's checkpoint, tables, versions, files and rows
+    #[command(after_help = examples::INSPECT)]
     Inspect(inspect::Args),
     /// Print the SQL that lets an engine query a lake's changes and current rows
+    #[command(after_help = examples::DDL)]
     Ddl(ddl::Args),
     /// Archive and remove expired days, and merge closed ones, as the config says
+    #[command(after_help = examples::CLEAN)]
     Clean(clean::Args),
     /// Fold each table's history into a base image, so that old days can expire
+    #[command(after_help = examples::COMPACT)]
     Compact(compact::Args),
     /// Rebuild tables on a server from a lake, as they were at one time. It resumes if run again
+    #[command(after_help = examples::RESTORE)]
     Restore(restore::Args),
     /// Ask a feed to read tables afresh, as after a purged binlog or a difference that `verify` found
+    #[command(after_help = examples::RESNAPSHOT)]
     Resnapshot(resnapshot::Args),
     /// Move a feed to a server or position that does not continue its GTIDs. It takes `run`'s flags, and asks first
+    #[command(after_help = examples::REBIND)]
     Rebind(rebind::Args),
     /// Show a redo log's timestamps, or bring a sink to its end
-    #[command(subcommand)]
+    #[command(subcommand, after_help = examples::REDO)]
     Redo(redo::Command),
     /// Compare a copy with its source, or a lake with its own manifests
+    #[command(after_help = examples::VERIFY)]
     Verify(verify::Args),
+    /// Print the script that completes commands and flags in a shell
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions(completions::Args),
 }
 
 pub(crate) fn main() -> ExitCode {
@@ -84,6 +98,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Clean(args) => runtime.block_on(clean::clean(args)),
         Command::Compact(args) => runtime.block_on(compact::compact(args)),
         Command::Verify(args) => verify::verify(args, runtime.handle(), &terminal),
+        Command::Completions(args) => completions::completions(args, Cli::command()),
         Command::Redo(command) => redo::redo(command, runtime.handle(), &terminal),
     });
     outcome.unwrap_or_else(|error| {

@@ -2,7 +2,7 @@
 //!
 //! A seed makes a [`script`] of transactions and a [`world`] of faults. Each [`process`] reads the
 //! script through a [`source`], and drives the real sink and lake over an unreliable link to a
-//! [`bucket`]. The [`checker`] then judges every write. `docs/guarantees.md` says how to run it.
+//! [`bucket`]. The [`checker`] then judges every write. `docs/testing.md` says how to run it.
 
 mod age;
 mod bucket;

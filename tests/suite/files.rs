@@ -33,7 +33,7 @@ fn last_commit(binlog: &[u8]) -> (usize, usize) {
 }
 
 #[test]
-fn the_readme_command_exports_the_example() {
+fn the_example_is_exported_once() {
     let (lake, parent) = (Lake::local(), TempDir::new().unwrap());
     let run = |sink: &Path| {
         let mut command = lakefeed(&["run", "--source-uri", "examples/binlog", "--sink-uri"]);

@@ -5,17 +5,17 @@ mod leaving;
 mod lost_manifests;
 mod other_feeds;
 
-use std::{fs, path::Path, process::Command};
+use std::fs;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
     restore::{root_uri, state, two_servers},
-    support::{Feed, Flavor, Lake, Outcome, Server, lakefeed, on_servers, source_uri},
+    support::{Feed, Flavor, Lake, Outcome, Page, Server, on_servers, shell, source_uri},
 };
 
-const PAGE: &str = include_str!("../../docs/operations.md");
+const PAGE: &str = "docs/operations.md";
 const KEYS: [&str; 3] = [
     "0123456789abcdef0123456789abcdef",
     "1123456789abcdef0123456789abcdef",
@@ -45,17 +45,13 @@ impl Operator {
     /// Runs the commands under that heading, and answers yes.
     #[track_caller]
     pub fn follow(&self, heading: &str) -> Outcome {
-        let (_, section) = PAGE.split_once(&format!("\n## {heading}\n")).unwrap();
-        self.shell(&format!("exec <<< yes\n{}", first_block(section))).succeeded()
+        let commands = Page::read(PAGE).section(heading).code("sh").remove(0);
+        self.shell(&format!("exec <<< yes\n{commands}")).succeeded()
     }
 
     #[track_caller]
     pub fn shell(&self, commands: &str) -> Outcome {
-        let binaries = Path::new(env!("CARGO_BIN_EXE_lakefeed")).parent().unwrap();
-        let mut shell = Command::new("bash");
-        shell.args(["-euc", &format!("{}{commands}", first_block(PAGE))]).env_clear();
-        shell.envs(lakefeed(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
-        shell.env("PATH", format!("{}:/usr/bin:/bin", binaries.display()));
+        let mut shell = shell(&(Page::read(PAGE).code("sh").remove(0) + commands));
         Outcome::of(shell.envs(self.variables.iter().cloned()).current_dir(&self.directory))
     }
 
@@ -63,10 +59,6 @@ impl Operator {
     pub fn feed(&self) -> Outcome {
         self.shell("feed").succeeded()
     }
-}
-
-fn first_block(text: &str) -> &str {
-    text.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0
 }
 
 fn open_shop(server: &Server) {

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use crate::{
     restore::{root_uri, state, two_servers},
-    support::{Feed, Flavor, Outcome, Server, lakefeed, on_servers, source_uri},
+    support::{Feed, Flavor, Outcome, Page, Server, lakefeed, on_servers, shell, source_uri},
 };
 
 const TOTAL: &str = "20000";
@@ -183,20 +183,15 @@ impl<F: FnMut()> Drop for Defer<F> {
 on_servers!(every_command_of_the_runbook_works: mariadb);
 fn every_command_of_the_runbook_works(flavor: Flavor) {
     let ((source, target), place) = (two_servers(flavor), TempDir::new().unwrap());
-    let blocks = include_str!("../../docs/recovery.md").split("```sh\n").skip(1);
-    let mut blocks = blocks.map(|rest| rest.split_once("```").unwrap().0);
-    let binaries = Path::new(env!("CARGO_BIN_EXE_lakefeed")).parent().unwrap();
+    let mut blocks = Page::read("docs/recovery.md").code("sh").into_iter();
     let mut next = |has: &str, time: &str| {
         let block = blocks.next().unwrap();
         assert!(block.contains(has), "{block}");
-        let mut shell = Command::new("bash");
-        shell.args(["-euc", block]).current_dir(place.path()).env_clear();
-        shell.envs(lakefeed(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
-        shell.env("PATH", format!("{}:/usr/bin:/bin", binaries.display()));
+        let mut shell = shell(&block);
         shell.envs(["LAKE", "COPY", "REDO"].map(|name| (name, place.path().join(name))));
         let uri = format!("mysql://feed:{}@127.0.0.1:{}/", Feed::PASSWORD, source.port());
         shell.envs([("SOURCE", uri), ("TARGET", root_uri(&target)), ("TIME", time.to_owned())]);
-        Outcome::of(&mut shell).succeeded().stdout
+        Outcome::of(shell.current_dir(place.path())).succeeded().stdout
     };
     let path = |name: &str| place.path().join(name).display().to_string();
     let feed =

@@ -1,5 +1,5 @@
 //! Ready-to-run SQL for query engines: for each table, a view of its changes and a view of its
-//! current rows. `docs/engines.md` describes them.
+//! current rows. `docs/querying.md` describes them.
 //!
 //! The views are built alike for every engine. An [`engines::Dialect`] only says how its engine
 //! opens a set of [`files`], and spells the few expressions on which engines differ.

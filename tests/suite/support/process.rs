@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    path::Path,
     process::{Child, Command, Stdio},
     sync::Arc,
     thread,
@@ -32,6 +33,16 @@ pub fn lakefeed(arguments: &[&str]) -> Command {
         ("AZURE_TOKEN_CREDENTIALS", "EnvironmentCredential"),
     ]);
     command
+}
+
+/// Bash, with [`lakefeed`] and its environment. It ends at the first command that fails.
+pub fn shell(script: &str) -> Command {
+    let binaries = Path::new(env!("CARGO_BIN_EXE_lakefeed")).parent().unwrap();
+    let mut shell = Command::new("bash");
+    shell.args(["-euo", "pipefail", "-c", script]).env_clear();
+    shell.envs(lakefeed(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
+    shell.env("PATH", format!("{}:/usr/bin:/bin", binaries.display()));
+    shell
 }
 
 #[track_caller]
