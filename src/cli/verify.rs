@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 
 use super::{PROBLEM_FOUND, archive_arg::ArchiveArg, display, print};
 use crate::{
-    config::{BinlogUri, FeedConfig, SourceUri, TableFilter},
+    config::{BinlogUri, FeedConfig, SinkUri, SourceUri, TableFilter},
     lake,
     model::{CommitTs, Error, Progress, Result},
     verify::{self, Checksum, Datafix, Request},
@@ -128,6 +128,12 @@ pub(super) fn verify(args: Args, runtime: &Handle, terminal: &ProgressBar) -> Re
         Some(source) => args.into_request(&source)?,
         None => {
             let config = FeedConfig::load(&args.target_uri, args.config.as_deref(), None)?;
+            if matches!(config.sink, SinkUri::Mysql(_)) {
+                return Err(Error::usage(
+                    "a server can only be compared with its source",
+                    "add --source-uri; or give a lake as --target-uri, to check its files",
+                ));
+            }
             let audit = runtime.block_on(async {
                 let (uri, archive) = (config.sink.store()?, args.archive.choice()?);
                 let store =

@@ -40,7 +40,8 @@ pub(super) fn bare_path(text: &str) -> Result<PathBuf> {
     if text.trim().is_empty() || (first_part.contains(':') && !Path::new(first_part).exists()) {
         return Err(Error::usage(
             "it is neither a URI nor a path",
-            "start a URI with its scheme and ://, and a path that holds a colon with ./",
+            "start a URI with its scheme, as in mysql://user@host:3306/ or s3://bucket/prefix, and \
+             a path that holds a colon with ./",
         ));
     }
     // A shell does not expand the tilde of a quoted argument.
@@ -91,7 +92,7 @@ impl Query {
 
     /// A sentence about each parameter that is left.
     pub(super) fn unknown(&self, known: &[&str]) -> Vec<String> {
-        let describe = |Parameter { name, position, .. }: &Parameter| match nearest(
+        let describe = |Parameter { name, value, position }: &Parameter| match nearest(
             name,
             known.iter().copied(),
         ) {
@@ -99,6 +100,10 @@ impl Query {
                 format!("parameter `{name}` is unknown; did you mean `{near}`?")
             }
             Some(near) => format!("parameter number {position} is unknown; did you mean `{near}`?"),
+            // Only a later one can be the tail of a secret with an & in it.
+            None if *position == 1 && name.len() <= 16 && !value.is_empty() => {
+                format!("parameter `{name}` is unknown")
+            }
             None => format!("parameter number {position} is unknown (in a value, write & as %26)"),
         };
         self.0.iter().map(describe).collect()

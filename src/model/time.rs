@@ -65,8 +65,15 @@ impl FromStr for CommitTs {
 
     /// Reads a TSO or an RFC 3339 time.
     fn from_str(text: &str) -> Result<Self, String> {
-        if let Ok(tso) = text.parse() {
-            return Ok(Self(tso));
+        if let Ok(tso) = text.parse::<u64>() {
+            // As a TSO, it would quietly mean the first hours of 1970.
+            let millis = match tso.checked_ilog10() {
+                Some(9) => tso * 1000,
+                Some(12) => tso,
+                _ => return Ok(Self(tso)),
+            };
+            let time = Self::from_millis(millis).instant();
+            return Err(format!("it looks like a Unix time, and not a TSO; write it as {time}"));
         }
         text.parse::<jiff::Timestamp>()
             .ok()
@@ -111,6 +118,15 @@ mod tests {
         assert_eq!("2026-01-01T09:00:00+09:00".parse(), Ok(tso));
         assert_eq!("463267587686400000".parse(), Ok(tso));
         assert!("2026-01-01 00:00:00".parse::<CommitTs>().is_err());
+    }
+
+    #[test]
+    fn a_unix_time_is_not_taken_for_a_tso() {
+        for text in ["1767225600", "1767225600000"] {
+            let advice = text.parse::<CommitTs>().unwrap_err();
+            assert!(advice.ends_with("write it as 2026-01-01T00:00:00Z"), "{advice}");
+        }
+        assert_eq!("0".parse(), Ok(CommitTs::ZERO));
     }
 
     #[test]

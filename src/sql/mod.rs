@@ -30,7 +30,7 @@ pub(crate) use collation_names::replace_collations;
 pub(crate) use comments::Comments;
 pub(crate) use expr::{Condition, Predicate};
 pub(crate) use parse::parse;
-pub(crate) use quote::{quote_name, quote_text};
+pub(crate) use quote::{grant_statement, quote_name, quote_text};
 pub(crate) use rename::{Reference, rename_database, rename_references, rename_tables};
 pub(crate) use session::{Dialect, Session};
 pub(crate) use statement::{Ddl, Statement};

@@ -23,3 +23,9 @@ pub(crate) fn quote_text(text: &str) -> String {
     quoted.push('\'');
     quoted
 }
+
+/// `account` is as `CURRENT_USER()` gives it.
+pub(crate) fn grant_statement(privileges: &str, on: &str, account: &str) -> String {
+    let (user, host) = account.rsplit_once('@').unwrap_or_default();
+    format!("GRANT {privileges} ON {on} TO {}@{};", quote_text(user), quote_text(host))
+}

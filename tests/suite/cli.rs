@@ -21,6 +21,7 @@ fn bad_usage_exits_with_2_and_writes_nothing() {
         (&["--start-position", "yesterday"], "FILE:POS"),
         (&["--start-position", "earliest", "--start-ts", "1"], "cannot be used with"),
         (&["--target-ts", "noon"], "--target-ts"),
+        (&["--start-ts", "1767225600"], "write it as 2026-01-01T00:00:00Z"),
         (&["--tz", "Mars/Olympus"], "Mars/Olympus"),
         (&["--changefeed-id", "a/b"], "letters and digits"),
         (&["--config", "absent.toml"], "absent.toml"),
@@ -29,6 +30,9 @@ fn bad_usage_exits_with_2_and_writes_nothing() {
         Feed::between(EXAMPLE, &lake.uri()).args(arguments).try_catch_up().failed(2, &[words]);
     }
     assert_eq!(lake.path().read_dir().unwrap().count(), 0);
+    Feed::between("absent", &lake.uri()).try_catch_up().refused(2, &["no such path"]);
+    Outcome::of(&mut lakefeed(&["verify", "--target-uri", "mysql://127.0.0.1:1/"]))
+        .refused(2, &["add --source-uri"]);
     for subcommand in ["run", "check", "inspect"] {
         Outcome::of(&mut lakefeed(&[subcommand])).failed(2, &["required"]);
         let help = Outcome::of(&mut lakefeed(&[subcommand, "--help"])).succeeded().stdout;

@@ -39,6 +39,8 @@ fn an_unknown_parameter_is_a_warning_that_shows_no_secret() {
             "parameter `flush-intervall` is unknown; did you mean `flush-interval`?",
         ]
     );
+    let (_, _, warnings) = StoreUri::split("lake?format=parquet").unwrap();
+    assert_eq!(warnings, ["parameter `format` is unknown"]);
 }
 
 #[test]

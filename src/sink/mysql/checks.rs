@@ -2,11 +2,18 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::{Target, ledger, rows::blueprint, session::text, tables::not_ours, target::in_target};
+use super::{
+    Target, ledger,
+    rows::blueprint,
+    session::{Session, text},
+    tables::not_ours,
+    target::in_target,
+};
 use crate::{
     config::{ExistingTables, ServerUri},
     model::{Error, Result, TableName, TableSchema},
     mysql::Connection,
+    sql::grant_statement,
 };
 
 /// TRIGGER only lets the feed see triggers, which it has to refuse.
@@ -23,12 +30,11 @@ const PRIVILEGES: [&str; 10] = [
     "TRIGGER",
 ];
 const OVERRIDES_READ_ONLY: [&str; 3] = ["SUPER", "CONNECTION_ADMIN", "READ_ONLY ADMIN"];
-const NAMES_SHOWN: usize = 5;
 
 impl Target {
     /// Returns the problems. `source` is the server that the feed reads, if it reads one.
     pub(crate) fn check_server(&mut self, source: Option<&ServerUri>) -> Result<Vec<Error>> {
-        let mut problems = self.check_account().map_err(in_target)?;
+        let mut problems = check_account(&mut self.session).map_err(in_target)?;
         if let Some(source) = source
             && self.is_at(source)?
         {
@@ -38,41 +44,6 @@ impl Target {
             ));
         }
         Ok(problems.into_iter().map(in_target).collect())
-    }
-
-    fn check_account(&mut self) -> Result<Vec<Error>> {
-        let grants = self.session.rows("SHOW GRANTS")?;
-        let lists =
-            grants.iter().filter_map(|row| text(row, 0).strip_prefix("GRANT ")?.split_once(" ON "));
-        let lists = Vec::from_iter(lists);
-        let granted = HashSet::<_>::from_iter(
-            lists.iter().flat_map(|(list, _)| list.split(',').map(str::trim)),
-        );
-        let has_all = granted.contains("ALL PRIVILEGES");
-        let lacking = Vec::from_iter(
-            PRIVILEGES.into_iter().filter(|name| !has_all && !granted.contains(name)),
-        );
-        let mut problems = Vec::new();
-        if !lacking.is_empty() {
-            problems.push(Error::needs_person(
-                format!("the account lacks {}", lacking.join(", ")),
-                format!(
-                    "GRANT {} on the feed's databases and on `{}`",
-                    PRIVILEGES.join(", "),
-                    ledger::DATABASE
-                ),
-            ));
-        }
-        let overrides = OVERRIDES_READ_ONLY.iter().any(|name| granted.contains(name))
-            || lists.iter().any(|(list, on)| *list == "ALL PRIVILEGES" && on.starts_with("*.*"));
-        let switches = "SHOW GLOBAL VARIABLES WHERE Value = 'ON' AND \
-            Variable_name IN ('read_only', 'super_read_only', 'innodb_read_only')";
-        let switches = self.session.rows(switches)?;
-        let mut names = switches.iter().map(|row| text(row, 0));
-        problems.extend(names.rfind(|name| *name != "read_only" || !overrides).map(|name| {
-            Error::needs_person(format!("it takes no writes: {name} is on"), "switch that off")
-        }));
-        Ok(problems)
     }
 
     /// By a lock, since one server can have many addresses, and its clones share its ids.
@@ -107,21 +78,53 @@ impl Target {
             match self.config.existing_tables {
                 _ if !existing.contains(name) => {}
                 _ if self.ledger.tables().contains_key(name) => kept.push(name),
-                ExistingTables::Refuse => strangers.push(name.to_string()),
+                ExistingTables::Refuse => strangers.push(name),
                 ExistingTables::Keep => kept.push(name),
                 ExistingTables::Replace => {}
             }
         }
         strangers.sort();
         strangers.dedup();
-        problems.extend(strangers.iter().take(NAMES_SHOWN).map(not_ours));
-        if let Some(more) = strangers.len().checked_sub(NAMES_SHOWN).filter(|more| *more > 0) {
-            problems.push(not_ours(format!("each of the other tables ({more})")));
-        }
+        problems.extend((!strangers.is_empty()).then(|| not_ours(&strangers)));
         match self.refuse_triggers(kept) {
             Err(error) if error.is_transient() => return Err(error),
             outcome => problems.extend(outcome.err()),
         }
         Ok(problems)
     }
+}
+
+pub(super) fn check_account(session: &mut Session) -> Result<Vec<Error>> {
+    let grants = session.rows("SHOW GRANTS")?;
+    let lists =
+        grants.iter().filter_map(|row| text(row, 0).strip_prefix("GRANT ")?.split_once(" ON "));
+    let lists = Vec::from_iter(lists);
+    let granted =
+        HashSet::<_>::from_iter(lists.iter().flat_map(|(list, _)| list.split(',').map(str::trim)));
+    let has_all = granted.contains("ALL PRIVILEGES");
+    let lacking =
+        Vec::from_iter(PRIVILEGES.into_iter().filter(|name| !has_all && !granted.contains(name)));
+    let mut problems = Vec::new();
+    if !lacking.is_empty() {
+        let account = session.rows("SELECT CURRENT_USER()")?;
+        let account = account.first().map_or("", |row| text(row, 0));
+        problems.push(Error::needs_person(
+            format!("the account lacks {}", lacking.join(", ")),
+            format!(
+                "{} It is enough to grant those on the feed's databases and on `{}`",
+                grant_statement(&lacking.join(", "), "*.*", account),
+                ledger::DATABASE
+            ),
+        ));
+    }
+    let overrides = OVERRIDES_READ_ONLY.iter().any(|name| granted.contains(name))
+        || lists.iter().any(|(list, on)| *list == "ALL PRIVILEGES" && on.starts_with("*.*"));
+    let switches = "SHOW GLOBAL VARIABLES WHERE Value = 'ON' AND \
+            Variable_name IN ('read_only', 'super_read_only', 'innodb_read_only')";
+    let switches = session.rows(switches)?;
+    let mut names = switches.iter().map(|row| text(row, 0));
+    problems.extend(names.rfind(|name| *name != "read_only" || !overrides).map(|name| {
+        Error::needs_person(format!("it takes no writes: {name} is on"), "switch that off")
+    }));
+    Ok(problems)
 }

@@ -27,11 +27,15 @@ pub(super) fn whole_database(database: &str) -> TableName {
     TableName::new(database, "")
 }
 
-pub(super) fn not_ours(name: impl std::fmt::Display) -> Error {
+pub(super) fn not_ours(names: &[&TableName]) -> Error {
+    const SHOWN: usize = 5;
+    let mut shown = Vec::from_iter(names.iter().take(SHOWN).map(ToString::to_string));
+    shown.extend((names.len() > SHOWN).then(|| format!("and {} more", names.len() - SHOWN)));
     Error::needs_person(
-        format!("{name} exists, and this feed did not create it"),
-        "drop it, or leave it out in filter.rules; or add to the sink URI existing-tables=keep, to \
-         write into it as it is, or existing-tables=replace, to let a snapshot replace it",
+        format!("tables are in the way that this feed did not create: {}", shown.join(", ")),
+        "drop them, leave them out in filter.rules, or choose other names with [[routes]]; or \
+         add to the sink URI existing-tables=keep, to write into them as they are, or \
+         existing-tables=replace, to let snapshots replace them",
     )
 }
 
@@ -58,7 +62,7 @@ impl Target {
             ));
         }
         if self.config.existing_tables == ExistingTables::Refuse {
-            return Err(not_ours(name));
+            return Err(not_ours(&[name]));
         }
         self.ledger.set_table(name, Some(Owned { is_adopted: true, ..Owned::default() }));
         Ok(shown)

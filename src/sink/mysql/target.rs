@@ -3,6 +3,7 @@
 use std::{fmt, iter};
 
 use super::{
+    checks::check_account,
     fence::Fence,
     ledger::{Ledger, StatementId},
     session::Session,
@@ -30,7 +31,12 @@ impl Target {
         let open = || {
             let (mut session, fence) =
                 (Session::open(&config.server)?, Fence::new(changefeed_id, ""));
-            let ledger = Ledger::read(&mut session, &fence.feed)?;
+            // The server names one missing privilege at a time, and the check names them all.
+            let ledger = Ledger::read(&mut session, &fence.feed).map_err(|error| {
+                let is_denied = error.cause().contains("command denied");
+                let problems = is_denied.then(|| check_account(&mut session).ok()).flatten();
+                problems.into_iter().flatten().next().unwrap_or(error)
+            })?;
             let (config, changefeed_id) = (config.clone(), changefeed_id.to_owned());
             Ok(Self { config, session, fence, ledger, checkpoint_limit: None, changefeed_id })
         };

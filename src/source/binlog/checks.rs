@@ -12,7 +12,7 @@ use super::{
 use crate::{
     model::{Error, Result, TableName},
     mysql::Connection,
-    sql::{quote_name, quote_text},
+    sql::{grant_statement, quote_name},
 };
 
 /// A feed should be able to stay down over a night without losing its place.
@@ -167,9 +167,7 @@ fn set_statement(server: &Server, variable: &str, value: &str) -> String {
 
 fn grant(connection: &mut Connection, privilege: &str, on: &str) -> Result<String> {
     let account = connection.query("SELECT CURRENT_USER()")?;
-    let (user, host) =
-        account.first().and_then(|row| text(row, 0).rsplit_once('@')).unwrap_or_default();
-    Ok(format!("GRANT {privilege} ON {on} TO {}@{};", quote_text(user), quote_text(host)))
+    Ok(grant_statement(privilege, on, account.first().map_or("", |row| text(row, 0))))
 }
 
 /// Privileges are tried rather than read from SHOW GRANTS, which hides those that roles give.

@@ -49,7 +49,10 @@ pub(super) fn find(pattern: &Path) -> Result<Vec<BinlogFile>> {
     }
     files.sort_by(|a, b| a.end.cmp(&b.end));
     if files.is_empty() {
-        return Err(unusable(&"no file there is named like binlog.000001"));
+        return Err(unusable(&match pattern.is_dir() {
+            true => "no file there is named like binlog.000001",
+            false => "there is no such path, and no binlog file matches it",
+        }));
     }
     Ok(files)
 }

@@ -250,7 +250,8 @@ impl Reader for CanalSource {
             let mut lines = Lines::open(path, self.max_line_bytes)?;
             if lines.advance()? {
                 CanalMessage::parse(lines.line()).map_err(|problem| {
-                    let remedy = "save one canal-json message on each line, in UTF-8; or leave \
+                    let remedy = "save one canal-json message on each line, in UTF-8, as `jq -c .` \
+                                  does for indented JSON and `jq -c '.[]'` for an array; or leave \
                                   the file out with a glob";
                     lines.locate(Error::needs_person(problem, remedy))
                 })?;

@@ -65,6 +65,13 @@ impl<'a> Decoders<'a> {
         }
         let types = types_of(message)?.ok_or(problem)?;
         let first = message.data.iter().flatten().next().ok_or("it has no `data`")?;
+        // Or a damaged message would pass for a table that has lost a column.
+        let absent = types.keys().filter(|name| first.0.iter().all(|(column, _)| column != *name));
+        if let Some(name) =
+            absent.min().filter(|_| matches!(message.op(), Some(Op::Insert | Op::Update)))
+        {
+            return Err(format!("it lacks {}", quote_name(name)));
+        }
         let key: Vec<_> = message.pk_names.iter().flatten().map(String::as_str).collect();
         let columns = first.0.iter().map(|(column, _)| {
             let ty = types.get(&column[..]).cloned();

@@ -223,7 +223,10 @@ impl<'a> Reach<'a> {
         }
         spans.extend((from <= checkpoint).then_some((from, checkpoint)));
         let shown = spans[spans.len().saturating_sub(SHOWN)..].iter();
-        let shown = shown.map(|(a, b)| format!("from {} to {}", a.with_time(), b.with_time()));
+        let shown = shown.map(|(a, b)| match a == b {
+            true => format!("of {}", a.with_time()),
+            false => format!("from {} to {}", a.with_time(), b.with_time()),
+        });
         match Vec::from_iter(shown).join(", or ") {
             none if none.is_empty() => "the lake has no time at which all tables are whole, so \
                 let its feed take snapshots"

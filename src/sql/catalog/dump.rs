@@ -63,6 +63,10 @@ impl Catalog {
                         .to_owned(),
                 );
             }
+            Statement::Unknown(words) if words.is_empty() => {
+                let first = head.first().map_or("", |token| token.raw);
+                return Err(format!("no statement begins with {first:?}"));
+            }
             Statement::Unknown(words) => {
                 return Err(format!("`{words}` begins no known statement"));
             }

@@ -305,6 +305,10 @@ fn a_dump_that_cannot_be_used_is_refused_by_line() {
             "line 3: a quotation mark is never closed",
         ),
         ("USE d;\nCREATE TABLE t (a INT,", "line 2: `d`.`t`: expected a name but found the end"),
+        (
+            "USE d;\n\u{1b}[1mCREATE TABLE t (a INT);",
+            r#"line 2: no statement begins with "\u{1b}""#,
+        ),
         ("id,name\n1,a\n", "line 1: `ID` begins no known statement"),
     ] {
         assert_eq!(Catalog::load_dump(dump, MYSQL), Err(error.to_owned()));

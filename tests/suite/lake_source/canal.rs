@@ -99,6 +99,7 @@ fn a_bad_line_is_named_without_its_values_and_the_feed_goes_on_once_it_is_mended
         (r#"{"data":[{"id":"hunter"#.to_owned(), "not one whole JSON object"),
         (r#"{"op":"hunter"}"#.to_owned(), "no canal-json message"),
         (insert(json!({"id": "hunter", "note": null})), "`id` does not hold a value of type int"),
+        (insert(json!({"id": "7"})), "it lacks `note`"),
         (message("a", "UPSERT", NEW_YEAR, json!([{"id": "7"}]), Value::Null), "`type`"),
         (insert(json!({"id": "7", "note": null})).replace("TEXT", "int, x int"), "type of `note`"),
     ] {

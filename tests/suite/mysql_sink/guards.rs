@@ -42,8 +42,12 @@ fn check_finds_what_is_wrong(pair: &Pair) {
     assert!(pair.in_target("SHOW DATABASES LIKE '%lakefeed'").is_empty());
 
     problem(without_password(), "the target: 127.0.0.1");
+    problem(without_password(), "LAKEFEED_SINK_PASSWORD");
     pair.in_target("CREATE USER reader; GRANT SELECT ON *.* TO reader");
     problem(Feed::between(&source, &format!("mysql://reader@127.0.0.1:{port}")), "lacks INSERT");
+    pair.in_target("CREATE USER bare");
+    let grant = "TRIGGER ON *.* TO 'bare'@'%';";
+    problem(Feed::between(&source, &format!("mysql://bare@127.0.0.1:{port}")), grant);
     let itself = format!("mysql://root@localhost:{}", pair.source.port());
     problem(Feed::between(&source, &itself), "the source itself");
     pair.in_target("SET GLOBAL read_only = 1");
@@ -93,7 +97,7 @@ fn diverged_rows_stop_the_feed_unless_safe_mode_is_on(pair: &Pair) {
 fn tables_of_others_are_kept(pair: &Pair) {
     let (create, feed) = create(pair, "taken");
     pair.in_target(&format!("{create}; INSERT INTO t VALUES (7, 'mine')"));
-    feed.try_catch_up().refused(3, &["`taken`.`t` exists", "existing-tables"]);
+    feed.try_catch_up().refused(3, &["did not create: `taken`.`t`", "existing-tables"]);
     feed.clone().sink_parameters("existing-tables=keep").try_catch_up().refused(3, &["has rows"]);
     assert_eq!(pair.in_target("SELECT * FROM taken.t"), ["7,mine"]);
     feed.clone().sink_parameters("existing-tables=replace").catch_up();
