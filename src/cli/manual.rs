@@ -59,7 +59,8 @@ fn commands(script: &str) -> Vec<Vec<String>> {
         };
         let expand = |text: &str| part.replace_all(text, unquoted).into_owned();
         if let Some(arguments) = statement.name("arguments") {
-            found.push(word.find_iter(arguments.as_str()).map(|w| expand(w.as_str())).collect());
+            let words = word.find_iter(arguments.as_str()).map(|word| expand(word.as_str()));
+            found.push(words.filter(|word| word != "$@").collect());
         } else {
             let value = expand(&statement["value"]);
             values.insert(statement.name("name").unwrap().as_str(), value);

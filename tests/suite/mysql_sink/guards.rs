@@ -106,7 +106,7 @@ fn tables_of_others_are_kept(pair: &Pair) {
     // One that the source makes and drops again is no reason to lose the target's.
     pair.in_target("CREATE TABLE taken.later (id INT); INSERT INTO taken.later VALUES (1)");
     pair.source.sql("RENAME TABLE taken.t TO taken.later; DROP TABLE taken.later");
-    feed.try_catch_up().refused(3, &["`taken`.`later` exists"]);
+    feed.try_catch_up().refused(3, &["did not create: `taken`.`later`"]);
     assert_eq!(pair.in_target("SELECT * FROM taken.later"), ["1"]);
 }
 
