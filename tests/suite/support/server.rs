@@ -53,6 +53,8 @@ pub enum Flavor {
     /// AWS's APIs, Glue among them. It keeps nothing through a restart.
     Moto,
     Kafka,
+    /// Never started: its program `promtool` checks metrics and rules.
+    Prometheus,
     /// No server: its program `capture` writes a MySQL's changes to a file.
     Debezium,
     /// No server: see [`Self::python`].
@@ -62,7 +64,7 @@ pub enum Flavor {
 }
 
 impl Flavor {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 13] = [
         Self::Mysql57,
         Self::Mysql80,
         Self::Mysql84,
@@ -72,6 +74,7 @@ impl Flavor {
         Self::Azurite,
         Self::Moto,
         Self::Kafka,
+        Self::Prometheus,
         Self::Debezium,
         Self::Duckdb,
         Self::Flink,
