@@ -2,10 +2,8 @@
 
 use super::{
     Feed, Finding,
-    binlog::Steer,
     destination::Unclaimed,
-    shaped::shape,
-    source::{Opened, Source},
+    source::{Opened, Source, binlog::Steer, shaped::shape},
 };
 use crate::{
     catalog::glue,

@@ -2,23 +2,14 @@
 
 mod attempt;
 mod background;
-mod binlog;
 mod check;
 mod destination;
 mod inbox;
-#[cfg(feature = "kafka")]
-mod kafka;
-mod lake;
-mod mysql;
 mod orders;
 mod pipeline;
 mod redo;
 pub(crate) mod restore;
-mod shaped;
 mod source;
-mod stored;
-#[cfg(feature = "kafka")]
-mod topics;
 #[cfg(feature = "kafka")]
 mod worker;
 

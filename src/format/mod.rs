@@ -7,7 +7,6 @@ mod canal;
 mod canal_types;
 mod compression;
 mod csv;
-mod csv_dialect;
 pub(crate) mod decode;
 mod encoder;
 #[cfg(test)]

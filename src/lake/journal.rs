@@ -9,15 +9,17 @@ use std::{
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
-    lane::{Lane, Resumption, begins_manifest, last_commit, read_settings},
     lanes::{Merged, Pointer},
     layout::{self, LanePaths, number_of, numbered},
-    log::Log,
-    manifest::{Manifest, ManifestLink, Published},
-    record::{self, Entry, Settings},
+    records::{
+        log::Log,
+        manifest::{Manifest, ManifestLink, Published},
+        record::{self, Entry, Settings},
+        series,
+    },
     retention::Retention,
-    series,
-    write_off::{WRITE_OFF, can_write_off},
+    upkeep::write_off::{WRITE_OFF, can_write_off},
+    writer::lane::{Lane, Resumption, begins_manifest, last_commit, read_settings},
 };
 use crate::{
     model::{CommitTs, Error, Result, StoredPosition},

@@ -8,8 +8,8 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use super::{
-    DataEntry, Entry, Head, Journal, Published, Retention, Settings, Tier, lane::read_settings,
-    tiers::Merge,
+    DataEntry, Entry, Head, Journal, Published, Retention, Settings, Tier, retention::tiers::Merge,
+    writer::lane::read_settings,
 };
 use crate::{
     model::{CommitTs, Result},

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{layout::PRIVATE, record};
+use super::{layout::PRIVATE, records::record};
 use crate::{
     model::{Error, Result},
     store::Store,

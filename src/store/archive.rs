@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use object_store::ObjectStoreExt;
 
-use super::{Store, location, reply::Reply};
+use super::{Store, cloud::reply::Reply, location};
 use crate::{config::StoreUri, model::Result};
 
 impl Store {

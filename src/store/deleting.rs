@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, io, sync::Mutex};
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
 
-use super::{Store, location, reply::Reply};
+use super::{Store, cloud::reply::Reply, location};
 use crate::model::{Operation, Result, lock};
 
 const DELETES_AT_ONCE: usize = 32;

@@ -9,9 +9,8 @@ use object_store::{
     gcp::{GcpCredentialProvider, GoogleCloudStorage, GoogleCloudStorageBuilder},
 };
 
-use super::{
-    cloud::{self, Bucket, Cloud, Content},
-    environment,
+use super::cloud::{
+    self, Bucket, Cloud, Content, environment,
     reply::{self, Reply},
     transport,
 };

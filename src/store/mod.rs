@@ -1,25 +1,18 @@
 //! A URI as a place to keep objects, with the two writes that exactly-once delivery rests on:
 //! a put that only creates, and an update that only raises. Paths are relative to the URI.
 
-mod ahead;
 mod archive;
 mod azure;
-mod azure_credentials;
-mod azure_delete;
 mod cloud;
 mod deleting;
-mod environment;
 mod gcs;
 mod listing;
 mod local;
 mod metering;
 mod multipart;
-mod reply;
 mod s3;
-mod s3_credentials;
 #[cfg(test)]
 mod tests;
-mod transport;
 
 use std::{fmt, sync::Arc};
 
@@ -31,13 +24,12 @@ use crate::{
     config::StoreUri,
     model::{Error, Operation, Requests, Result},
 };
-pub(crate) use ahead::{Payload, WriteAhead};
-use azure_delete::BlobDeleter;
-use cloud::{Bucket, Content, Uploads};
+use azure::delete::BlobDeleter;
+use cloud::{Bucket, Content, Uploads, reply::Reply};
 use local::LocalDirectory;
-use reply::Reply;
+pub(crate) use local::ahead::{Payload, WriteAhead};
 #[cfg(feature = "glue")]
-pub(crate) use s3_credentials::provider as aws_credentials;
+pub(crate) use s3::credentials::provider as aws_credentials;
 
 /// A pointer has few writers, so losing this many races in a row means something else is wrong.
 const RAISE_ATTEMPTS: usize = 10;

@@ -8,7 +8,7 @@ mod notes;
 mod plan;
 mod stage;
 
-use super::{Feed, Finding, shaped::shape};
+use super::{Feed, Finding, source::shaped::shape};
 use crate::{
     lake::WriterId,
     model::{Error, Flag, Result, TableName},

@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Feed, Finding, Job, topics::check_job};
+use super::{Feed, Finding, Job, source::topics::check_job};
 use crate::{
     config::{KafkaSourceUri, StoreUri},
     lake::{self, Partition, Pointer, Roster, Settings},

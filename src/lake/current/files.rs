@@ -4,14 +4,13 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 
-use super::fold::Limits;
+use super::{
+    entry_list::{EntryList, Link},
+    fold::Limits,
+};
 use crate::{
     format::{decode, parquet},
-    lake::{
-        BaseImage, Entry, Lineage, Placed, Version,
-        entry_list::{EntryList, Link},
-        expand_row_ids, output_of,
-    },
+    lake::{BaseImage, Entry, Lineage, Placed, Version, expand_row_ids, output_of},
     model::{Attachment, CommitTs, Error, Result, RowBatch, TableName, TableVersion},
     store::Store,
 };

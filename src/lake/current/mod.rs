@@ -1,6 +1,7 @@
 //! A table's rows at one commit ts. Its [`files`] are read, [`reshape`]d to its newest columns and
 //! reduced in a [`fold`], which spills.
 
+pub(super) mod entry_list;
 mod files;
 mod fold;
 mod reshape;

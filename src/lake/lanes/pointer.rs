@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     lake::{
         layout::{self, LanePaths},
-        record,
+        records::record,
     },
     model::{CommitTs, Error, Result},
     store::Store,

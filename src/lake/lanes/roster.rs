@@ -9,7 +9,7 @@ use crate::{
     lake::{
         Log, Settings,
         layout::{self, LanePaths, numbered},
-        record,
+        records::record,
     },
     model::{Error, Result},
     store::Store,

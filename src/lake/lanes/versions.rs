@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    lake::{layout, record},
+    lake::{layout, records::record},
     model::{Attachment, CommitTs, Result, TableName},
     store::{Created, Store},
 };

@@ -66,5 +66,6 @@ fn older_views_are_copied_and_restored(flavor: Flavor) {
     assert_eq!(target.query(&rows.replace("shop", "old")), source.query(rows));
 
     target.sql("CREATE DATABASE shop; CREATE TABLE shop.stray (id INT)");
-    Outcome::of(&mut command(&lake.uri(), &target, "")).refused(3, &["did not create: `shop`.`stray`"]);
+    Outcome::of(&mut command(&lake.uri(), &target, ""))
+        .refused(3, &["did not create: `shop`.`stray`"]);
 }
