@@ -1,8 +1,8 @@
 //! lakefeed exports every change in a MySQL or MariaDB database to a data lake, exactly once.
 //!
 //! The product is the `lakefeed` binary, and this crate offers no other API. The folders are
-//! listed below from the bottom up: each imports only from groups above its own.
-//! `docs/architecture.md` explains how they work together.
+//! listed below from the bottom up: each imports only from groups above its own, and no two folders
+//! import each other. `docs/architecture.md` explains how they work together.
 
 mod model;
 

@@ -3,6 +3,7 @@
 use super::{
     Feed, Finding,
     destination::Unclaimed,
+    redo::LogEnd,
     source::{Opened, Source, binlog::Steer, shaped::shape},
 };
 use crate::{
@@ -45,6 +46,18 @@ impl Feed {
             self.open_ends(true, leap, &mut findings)?;
         }
         Ok(findings)
+    }
+
+    /// A redo log stands in for the sink behind it.
+    fn open_destination(
+        &self,
+        probes: bool,
+        findings: &mut Vec<Finding>,
+    ) -> Result<Box<dyn Unclaimed>> {
+        match &self.job.config.redo {
+            Some(config) => Ok(Box::new(LogEnd::open(self, config, probes, findings)?)),
+            None => self.open_sink(probes, findings),
+        }
     }
 
     /// Returns the ends unless a problem was found. One end's problem does not hide the other's.

@@ -9,17 +9,18 @@ use std::{
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
+    Resumption,
     lanes::{Merged, Pointer},
     layout::{self, LanePaths, number_of, numbered},
     records::{
         log::Log,
         manifest::{Manifest, ManifestLink, Published},
-        record::{self, Entry, Settings},
+        record::{self, Entry, Settings, begins_manifest, last_commit, read_settings},
         series,
     },
     retention::Retention,
     upkeep::write_off::{WRITE_OFF, can_write_off},
-    writer::lane::{Lane, Resumption, begins_manifest, last_commit, read_settings},
+    writer::lane::Lane,
 };
 use crate::{
     model::{CommitTs, Error, Result, StoredPosition},

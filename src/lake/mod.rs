@@ -20,7 +20,7 @@ mod writer;
 pub(crate) use history::contents::{Contents, TableContents};
 pub(crate) use history::lineage::{Carried, Lineage, Step};
 pub(crate) use history::needs::Need;
-pub(crate) use history::{Day, History, TableHistory, Totals, Version};
+pub(crate) use history::{Day, History, TableHistory, Version};
 pub(crate) use journal::{Head, Journal};
 #[cfg_attr(not(feature = "kafka"), allow(unused_imports))]
 pub(crate) use lanes::{Partition, Pointer, Pointers, Roster, agree_on_version};
@@ -36,12 +36,15 @@ pub(crate) use records::record::{
 pub(crate) use records::resume::Resume;
 pub(crate) use records::row_ids::{RowIds, expand_row_ids};
 pub(crate) use records::state::{Extent, LaneState, Reach};
+pub(crate) use records::totals::Totals;
 pub(crate) use request::Request;
 pub(crate) use retention::tiers::{Condition, Handover, Merge, Tier, examine, output_of};
 pub(crate) use retention::{BaseFile, BaseImage, Retention};
 pub(crate) use upkeep::archive::{Archive, is_archive, with_archive};
 pub(crate) use upkeep::merging::Merger;
 pub(crate) use upkeep::write_off::{or_write_off, write_off};
-pub(crate) use writer::lane::{Draft, Lane, Resumption, WriterId};
+pub(crate) use writer::id::WriterId;
+pub(crate) use writer::lane::{Draft, Lane};
 pub(crate) use writer::probe::probe;
 pub(crate) use writer::publish::Payloads;
+pub(crate) use writer::resumption::Resumption;

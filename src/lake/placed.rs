@@ -8,8 +8,8 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use super::{
-    DataEntry, Entry, Head, Journal, Published, Retention, Settings, Tier, retention::tiers::Merge,
-    writer::lane::read_settings,
+    DataEntry, Entry, Head, Journal, Published, Retention, Settings, Tier,
+    records::record::read_settings, retention::tiers::Merge,
 };
 use crate::{
     model::{CommitTs, Result},

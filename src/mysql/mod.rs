@@ -9,12 +9,14 @@ mod buffer;
 mod charset;
 mod client;
 mod cursor;
+mod decimal;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;
 mod gtid;
 mod inflate;
 mod json;
 mod rows;
+mod temporal;
 #[cfg(test)]
 mod tests;
 mod version;

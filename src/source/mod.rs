@@ -3,9 +3,11 @@
 
 pub(crate) mod binlog;
 pub(crate) mod canal;
+mod finding;
 #[cfg(feature = "kafka")]
 pub(crate) mod kafka;
 pub(crate) mod lake;
+mod scope;
 pub(crate) mod stored;
 pub(crate) mod ticdc;
 
@@ -15,7 +17,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{CommitTs, Mark, Progress};
-pub(crate) use binlog::{Finding, Scope, Start};
+pub(crate) use binlog::Start;
+pub(crate) use finding::{Finding, warning};
+pub(crate) use scope::Scope;
 
 /// One stretch of streaming, from a source of any kind.
 #[derive(Clone)]

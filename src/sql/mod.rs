@@ -2,13 +2,15 @@
 //! definitions, evaluates filter expressions, and quotes names and texts.
 //!
 //! DDL passes through `parse` (text to clauses), `table` (clauses applied to one definition) and
-//! `catalog` (which definitions a statement touches, and with what effect).
+//! `catalog` (which definitions a statement touches, and with what effect). `copy` adapts a
+//! definition to a sink.
 
 mod catalog;
 mod collation;
 mod collation_names;
 #[cfg(feature = "glue")]
 mod comments;
+mod copy;
 mod expr;
 mod lexer;
 mod parse;
@@ -28,12 +30,13 @@ pub(crate) use collation::charset_of_collation;
 pub(crate) use collation_names::replace_collations;
 #[cfg(feature = "glue")]
 pub(crate) use comments::Comments;
+#[cfg(feature = "kafka")]
+pub(crate) use copy::unique_index_columns;
+pub(crate) use copy::{Blueprint, Definition};
 pub(crate) use expr::{Condition, Predicate};
 pub(crate) use parse::parse;
 pub(crate) use quote::{grant_statement, quote_name, quote_text};
 pub(crate) use rename::{Reference, rename_database, rename_references, rename_tables};
 pub(crate) use session::{Dialect, Session};
 pub(crate) use statement::{Ddl, Statement};
-#[cfg(feature = "kafka")]
-pub(crate) use table::unique_index_columns;
-pub(crate) use table::{Blueprint, Definition, DoubtfulMember, type_sql};
+pub(crate) use table::{DoubtfulMember, type_sql};

@@ -14,7 +14,10 @@ use crate::{
     model::{
         CommitTs, DdlKind, Item, Op, Outlet, RawRows, Result, StoredPosition, Subject, TableName,
     },
-    source::binlog::{BinlogSource, Run, Scope, Start},
+    source::{
+        Scope,
+        binlog::{BinlogSource, Run, Start},
+    },
 };
 
 /// Beyond this many changed keys, a table is compared whole.

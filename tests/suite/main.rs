@@ -23,6 +23,7 @@ mod kafka_sink;
 #[cfg(feature = "kafka")]
 mod kafka_source;
 mod lake_source;
+mod layering;
 mod localstack;
 mod manual;
 mod masking;

@@ -7,7 +7,7 @@ mod mysql;
 
 use std::{fmt::Display, sync::Arc};
 
-use super::{Feed, Finding, inbox::Mailbox, redo::LogEnd, source::Source};
+use super::{Feed, Finding, inbox::Mailbox, source::Source};
 use crate::{
     config::SinkUri,
     lake::{Resumption, Settings, WriterId},
@@ -77,17 +77,6 @@ pub(super) trait Destination: Display {
 
 impl Feed {
     /// With `probes`, a store is tested by writing to it.
-    pub(super) fn open_destination(
-        &self,
-        probes: bool,
-        findings: &mut Vec<Finding>,
-    ) -> Result<Box<dyn Unclaimed>> {
-        match &self.job.config.redo {
-            Some(config) => Ok(Box::new(LogEnd::open(self, config, probes, findings)?)),
-            None => self.open_sink(probes, findings),
-        }
-    }
-
     pub(super) fn open_sink(
         &self,
         probes: bool,

@@ -18,7 +18,8 @@ use crate::{
     source::{
         Kind, Scope, binlog,
         lake::{LakePlace, LakeSource, Point, Recovered},
-        stored::{Bookmark, Wanted, warning},
+        stored::{Bookmark, Wanted},
+        warning,
     },
     transform::{Transform, Unmask},
 };

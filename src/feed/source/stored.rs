@@ -10,7 +10,8 @@ use crate::{
     model::{Error, Outlet, Position, Result, StoredPosition, TableSchema},
     source::{
         Scope, Stretch,
-        stored::{Bookmark, Place, Reader, Wanted, warning},
+        stored::{Bookmark, Place, Reader, Wanted},
+        warning,
     },
 };
 

@@ -11,10 +11,12 @@ use std::{
     sync::Arc,
 };
 
-use crate::config::SpoolConfig;
-use crate::format::decode::row_codec;
-use crate::model::{CommitTs, Error, Op, Result, Row, RowBatch, RowId, TableVersion};
-use crate::sql::Definition;
+use crate::{
+    config::SpoolConfig,
+    format::decode::row_codec,
+    model::{CommitTs, Error, Op, Result, Row, RowBatch, RowId, TableVersion},
+    sql::Definition,
+};
 
 /// This many runs of one size become one of the next.
 const RUNS_AT_ONCE: usize = 16;

@@ -5,11 +5,12 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::{
-    History, Totals, Version,
+    History, Version,
     gaps::{GapContents, MoveContents},
 };
 use crate::{
     lake::{
+        Totals,
         journal::in_place,
         records::record::{Cause, Settings},
         request::Request,

@@ -7,26 +7,30 @@ mod gaps;
 pub(super) mod lineage;
 mod loss;
 pub(super) mod needs;
+mod version;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::{
     journal::{Head, Journal},
+    layout::Layout,
     records::{
         manifest::Published,
         record::{Cause, DataEntry, Entry, SchemaEntry, Settings},
     },
-    retention::Retention,
+    retention::{
+        Retention,
+        tiers::{Tier, compressed},
+    },
 };
 use crate::{
     config::{Output, StoreUri, TableFilter},
-    model::{CommitTs, DdlKind, Event, Notice, Result, TableName, TableSchema, TableVersion},
+    model::{CommitTs, DdlKind, Notice, Result, TableName, TableSchema},
     store::Store,
 };
 use loss::Loss;
+use version::View;
+pub(crate) use version::{Day, TableHistory, Version};
 
 #[derive(Debug)]
 pub(crate) struct History {
@@ -59,121 +63,12 @@ pub(crate) struct History {
     horizon: CommitTs,
 }
 
-#[derive(Debug, Default)]
-pub(crate) struct TableHistory {
-    /// Oldest first, and never empty.
-    pub(crate) versions: Vec<Version>,
-    /// It has been dropped or renamed, and no table has had its name since.
-    pub(crate) is_gone: bool,
-    /// When it was last dropped with its database, which begins no version.
-    pub(crate) database_dropped: Option<CommitTs>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Version {
-    pub(crate) table: TableVersion,
-    /// When the next version began, or the table lost its name or its database.
-    pub(crate) ended: Option<CommitTs>,
-    pub(crate) cause: Cause,
-    pub(crate) kind: DdlKind,
-    pub(crate) query: String,
-    pub(crate) renamed_from: Option<TableName>,
-    pub(crate) is_cut_over: bool,
-    pub(crate) is_lenient: bool,
-    /// The feed has left the table out since about then, so the version lacks later changes.
-    pub(crate) left_out_after: Option<CommitTs>,
-    /// The same, as a notice has said it.
-    pub(super) gap_after: Option<(CommitTs, Event)>,
-    /// False if its statement was filtered out and no row has followed.
-    pub(crate) has_schema_file: bool,
-    pub(super) schema_path: Option<String>,
-    settings: Arc<Settings>,
-    /// By the date level of their directories. Some may have expired: see [`Retention::holds`].
-    pub(crate) days: BTreeMap<String, Day>,
-}
-
-#[derive(Debug)]
-pub(crate) struct View {
-    pub(crate) definition: TableVersion,
-    pub(crate) ended: Option<CommitTs>,
-}
-
-/// What one version published under one date.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) struct Day {
-    pub(crate) totals: Totals,
-    /// That of its last row.
-    pub(crate) last_ts: CommitTs,
-    /// The number of the newest file of each partition. Files count from 1, with no gaps.
-    pub(crate) files: BTreeMap<u16, u64>,
-}
-
-impl Day {
-    pub(super) fn of(file: &DataEntry) -> Self {
-        let files = [(file.partition, file.number)].into();
-        Self { totals: Totals::of(file), last_ts: file.last.ts, files }
-    }
-
-    /// Takes in its later files.
-    pub(super) fn add(&mut self, later: Self) {
-        self.totals = [self.totals, later.totals].into_iter().sum();
-        self.last_ts = self.last_ts.max(later.last_ts);
-        self.files.extend(later.files);
-    }
-
-    /// Whether some of its files are not on record. Unless it has expired, a manifest is lost.
-    pub(crate) fn has_gap(&self) -> bool {
-        self.totals.files != self.files.values().sum::<u64>()
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Totals {
-    pub(crate) files: u64,
-    pub(crate) rows: u64,
-    pub(crate) bytes: u64,
-}
-
-impl Totals {
-    pub(crate) fn of(file: &DataEntry) -> Self {
-        Self { files: 1, rows: file.rows, bytes: file.bytes }
-    }
-}
-
-impl std::iter::Sum for Totals {
-    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
-        parts.fold(Self::default(), |a, b| Self {
-            files: a.files + b.files,
-            rows: a.rows + b.rows,
-            bytes: a.bytes + b.bytes,
-        })
-    }
-}
-
 impl Settings {
     /// `filters` are their own. They are for the source's names, which routes hide from a lake.
     fn leaves_out(&self, table: &TableSchema, filters: &[TableFilter]) -> bool {
         self.selection.routes.is_empty()
             && (!filters.iter().all(|filter| filter.includes(&table.name))
                 || self.selection.skips_keyless() && table.handle_key.is_empty())
-    }
-}
-
-impl Version {
-    /// How its files are written and arranged.
-    pub(crate) fn output(&self) -> &Output {
-        &self.settings.output
-    }
-
-    /// The first that has rows after that ts.
-    pub(crate) fn first_date_after(&self, ts: CommitTs) -> Option<&str> {
-        self.days.iter().find(|(_, day)| day.last_ts > ts).map(|(date, _)| date.as_str())
-    }
-
-    /// From when it is no table's definition any more. That of a DROP never is one.
-    pub(crate) fn end(&self) -> Option<CommitTs> {
-        if self.kind == DdlKind::DropTable { Some(self.table.since) } else { self.ended }
     }
 }
 
@@ -301,6 +196,29 @@ impl History {
     ) -> impl Iterator<Item = (&'a str, &'a Day)> {
         let days = version.days.iter().map(|(date, day)| (date.as_str(), day));
         days.filter(|(date, _)| self.retention.holds(&version.table.schema.name, date))
+    }
+
+    pub(crate) fn days_in<'a>(
+        &'a self,
+        version: &'a Version,
+        tier: Tier,
+    ) -> impl Iterator<Item = (&'a str, &'a Day)> {
+        let name = &version.table.schema.name;
+        self.held(version)
+            .filter(move |(date, day)| self.retention.tier(name, date, day.last_ts) == Some(tier))
+    }
+
+    /// How a version's files are written there.
+    pub(crate) fn output_in(&self, version: &Version, tier: Tier) -> Output {
+        match tier == Tier::Published && !self.retention.is_archive {
+            true => version.output().clone(),
+            false => compressed(version.output()),
+        }
+    }
+
+    /// An archived day's paths are within the archive.
+    pub(crate) fn layout_in(&self, version: &Version, tier: Tier) -> Layout {
+        Layout::new(&self.output_in(version, tier)).in_tier(tier)
     }
 
     pub(super) fn add(&mut self, entry: Entry, settings: &Arc<Settings>) -> Result<()> {

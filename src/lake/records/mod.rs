@@ -8,3 +8,4 @@ pub(super) mod resume;
 pub(super) mod row_ids;
 pub(super) mod series;
 pub(super) mod state;
+pub(super) mod totals;

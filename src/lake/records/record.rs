@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::{manifest::ManifestLink, resume::Resume, state::LaneState};
 use crate::{
     config::{Output, Selection},
+    lake::layout,
     model::{
         Column, CommitTs, DdlKind, Error, Mark, Notice, Origin, Result, RowId, TableName,
         TableSchema, TableVersion, Versioned,
@@ -296,6 +297,19 @@ pub(in crate::lake) fn damaged(store: &Store, path: &str, problem: &str) -> Erro
         format!("{path} in {store} {problem}"),
         "put it back from a backup or an earlier object version; only lakefeed may change a lake",
     )
+}
+
+pub(in crate::lake) fn begins_manifest(record: &Record) -> bool {
+    record.number == 1 || record.commit.as_ref().is_some_and(|commit| commit.base.is_some())
+}
+
+pub(in crate::lake) fn last_commit(records: &[Record]) -> Option<&Commit> {
+    records.iter().rev().find_map(|record| record.commit.as_ref())
+}
+
+pub(in crate::lake) async fn read_settings(store: &Store, hash: &str) -> Result<Settings> {
+    let path = layout::settings(hash);
+    decode(store, &path, &required(store, &path).await?)
 }
 
 #[cfg(test)]

@@ -10,11 +10,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    history::Totals,
     layout::{self, numbered},
     records::{record, series},
 };
 use crate::{
+    lake::Totals,
     model::{CommitTs, Error, Result, TableName, TableVersion},
     store::{Created, Store},
 };

@@ -9,10 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Retention;
 use crate::{
     config::{Compression, Format, Output},
-    lake::{
-        history::{Day, History, Version},
-        layout::{Layout, MERGED},
-    },
+    lake::layout::MERGED,
     model::{Attachment, CommitTs, Result, TableName},
     store::Store,
 };
@@ -84,31 +81,6 @@ impl Retention {
 
     pub(crate) fn merge_of(&self, date: &str, last: CommitTs) -> Option<&Merge> {
         self.merges.get(date).filter(|merge| last <= merge.through)
-    }
-}
-
-impl History {
-    pub(crate) fn days_in<'a>(
-        &'a self,
-        version: &'a Version,
-        tier: Tier,
-    ) -> impl Iterator<Item = (&'a str, &'a Day)> {
-        let name = &version.table.schema.name;
-        self.held(version)
-            .filter(move |(date, day)| self.retention.tier(name, date, day.last_ts) == Some(tier))
-    }
-
-    /// How a version's files are written there.
-    pub(crate) fn output_in(&self, version: &Version, tier: Tier) -> Output {
-        match tier == Tier::Published && !self.retention.is_archive {
-            true => version.output().clone(),
-            false => compressed(version.output()),
-        }
-    }
-
-    /// An archived day's paths are within the archive.
-    pub(crate) fn layout_in(&self, version: &Version, tier: Tier) -> Layout {
-        Layout::new(&self.output_in(version, tier)).in_tier(tier)
     }
 }
 

@@ -11,10 +11,9 @@ use crate::{
         records::{
             log::Log,
             manifest::{Manifest, ManifestLink, Published},
-            record::{self, Cause, Entry, SchemaEntry, Shape},
+            record::{self, Cause, Entry, SchemaEntry, Shape, begins_manifest, last_commit},
         },
         retention::Retention,
-        writer::lane::{begins_manifest, last_commit},
     },
     model::{Attachment, CommitTs, Error, Event, Notice, Result},
     store::Store,

@@ -2,15 +2,22 @@
 
 use std::mem;
 
-use super::publish::{Payloads, Publisher};
+use super::{
+    id::WriterId,
+    publish::{Payloads, Publisher},
+    resumption::{Resumption, read_own_log, resumption},
+};
 use crate::{
     lake::{
-        Pointer, Roster,
+        Pointer,
         layout::{self, LanePaths, number_of, numbered},
         records::{
             log::Log,
             manifest::{Manifest, kept_entries},
-            record::{self, Commit, DataEntry, Entry, Failover, Record, Settings},
+            record::{
+                self, Commit, DataEntry, Entry, Failover, Record, Settings, begins_manifest,
+                last_commit, read_settings,
+            },
             resume::Resume,
             state::LaneState,
         },
@@ -41,52 +48,6 @@ pub(crate) struct Lane {
     settings: String,
 }
 
-/// One process's name in the log.
-pub(crate) struct WriterId {
-    token: String,
-    has_claimed: bool,
-    expects_outages: bool,
-}
-
-impl WriterId {
-    pub(crate) fn new() -> Self {
-        Self {
-            token: format!("{:032x}", fastrand::u128(..)),
-            has_claimed: false,
-            expects_outages: false,
-        }
-    }
-
-    pub(crate) fn has_claimed(&self) -> bool {
-        self.has_claimed
-    }
-
-    /// A fault before the first claim is more likely a typing mistake than an outage.
-    pub(crate) fn outlasts_faults(&self) -> bool {
-        self.has_claimed || self.expects_outages
-    }
-
-    #[cfg(feature = "kafka")]
-    pub(crate) fn expect_outages(&mut self) {
-        self.expects_outages = true;
-    }
-
-    pub(crate) fn token(&self) -> &str {
-        &self.token
-    }
-
-    pub(crate) fn note_claim(&mut self) {
-        self.has_claimed = true;
-    }
-}
-
-/// Where an earlier run left off.
-#[derive(Clone)]
-pub(crate) struct Resumption {
-    pub(crate) settings: Settings,
-    pub(crate) position: StoredPosition,
-}
-
 /// A commit to be made.
 pub(crate) struct Draft {
     pub(crate) resume: StoredPosition,
@@ -104,27 +65,6 @@ impl Draft {
 }
 
 impl Lane {
-    /// Where the feed would resume, if the lake has one. It disturbs no running writer.
-    pub(crate) async fn peek(store: &Store, changefeed_id: &str) -> Result<Option<Resumption>> {
-        Self::peek_at(store, 0, changefeed_id).await
-    }
-
-    /// As [`Self::peek`], for the lane of that number.
-    pub(crate) async fn peek_at(
-        store: &Store,
-        number: u16,
-        changefeed_id: &str,
-    ) -> Result<Option<Resumption>> {
-        loop {
-            let (log, records) = read_own_log(store, number, changefeed_id).await?;
-            match resumption(store, &records).await {
-                // That writer may have just deleted parts of this position.
-                Err(error) if !error.is_transient() && log.has_moved_on().await? => {}
-                found => return found,
-            }
-        }
-    }
-
     /// Fences every earlier writer. One that claims again after a fault does not take the lane
     /// back from a newer one. [`Self::finish_last_commit`] must come before any commit.
     pub(crate) async fn claim(
@@ -144,10 +84,10 @@ impl Lane {
         id: &mut WriterId,
         uploads: usize,
     ) -> Result<Self> {
-        let writer = id.token.clone();
+        let writer = id.token().to_owned();
         for _ in 0..CLAIM_ATTEMPTS {
             let (mut log, mut records) = read_own_log(store, number, changefeed_id).await?;
-            if id.has_claimed && records.last().is_none_or(|last| last.writer != writer) {
+            if id.has_claimed() && records.last().is_none_or(|last| last.writer != writer) {
                 break;
             }
             let (claim, changefeed_id) = (log.next_number(), changefeed_id.to_owned());
@@ -161,7 +101,7 @@ impl Lane {
             if log.append(&record).await?.is_none() {
                 continue;
             }
-            id.has_claimed = true;
+            id.note_claim();
             records.push(record);
             store.clear_scratch().await?;
             let mut lane = Self {
@@ -188,7 +128,7 @@ impl Lane {
     #[cfg(feature = "kafka")]
     pub(crate) async fn is_taken_from(store: &Store, number: u16, id: &WriterId) -> Result<bool> {
         let (_, records) = Log::read(store, &LanePaths::of(number)).await?;
-        Ok(records.last().is_some_and(|last| id.has_claimed && last.writer != id.token))
+        Ok(records.last().is_some_and(|last| id.has_claimed() && last.writer != id.token()))
     }
 
     pub(crate) fn number(&self) -> u16 {
@@ -393,14 +333,6 @@ fn has_marker(entries: &[Entry]) -> bool {
     entries.iter().any(|entry| matches!(entry, Entry::Marker(_)))
 }
 
-pub(in crate::lake) fn begins_manifest(record: &Record) -> bool {
-    record.number == 1 || record.commit.as_ref().is_some_and(|commit| commit.base.is_some())
-}
-
-pub(in crate::lake) fn last_commit(records: &[Record]) -> Option<&Commit> {
-    records.iter().rev().find_map(|record| record.commit.as_ref())
-}
-
 /// The state after `records`, less the last commit's entries.
 fn state_after(records: &[Record]) -> LaneState {
     let start = records.iter().rposition(begins_manifest).unwrap_or(0);
@@ -414,42 +346,6 @@ fn state_after(records: &[Record]) -> LaneState {
         }
     }
     state
-}
-
-async fn read_own_log(
-    store: &Store,
-    number: u16,
-    changefeed_id: &str,
-) -> Result<(Log, Vec<Record>)> {
-    // In this order, since a rival may make its first commit in between.
-    let has_checkpoint = store.size(&Pointer::Lane(number).path()).await?.is_some();
-    let (log, records) = Log::read(store, &LanePaths::of(number)).await?;
-    match records.iter().rfind(|record| record.commit.is_some()) {
-        Some(Record { changefeed_id: owner, .. }) if owner != changefeed_id => Err(Error::usage(
-            format!("{store} belongs to the changefeed {owner}, not {changefeed_id}"),
-            format!("resume it with --changefeed-id {owner}, or give the new feed its own prefix"),
-        )),
-        None if number == 0 && Roster::read(store).await?.is_some() => Err(Error::usage(
-            format!("{store} is written by workers, from Kafka"),
-            "give --source-uri the topics that they read, or give the new feed its own prefix",
-        )),
-        None if has_checkpoint => Err(Error::needs_person(
-            format!("{store} holds a lake, but no commit log in {}/", layout::PRIVATE),
-            "write to an empty prefix; if lakefeed wrote this lake, put that directory back",
-        )),
-        _ => Ok((log, records)),
-    }
-}
-
-async fn resumption(store: &Store, records: &[Record]) -> Result<Option<Resumption>> {
-    let Some(Commit { settings, resume, .. }) = last_commit(records) else { return Ok(None) };
-    let position = resume.load(store).await?;
-    Ok(Some(Resumption { settings: read_settings(store, settings).await?, position }))
-}
-
-pub(in crate::lake) async fn read_settings(store: &Store, hash: &str) -> Result<Settings> {
-    let path = layout::settings(hash);
-    record::decode(store, &path, &record::required(store, &path).await?)
 }
 
 fn fenced(store: &Store) -> Error {

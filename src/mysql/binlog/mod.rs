@@ -1,5 +1,6 @@
 //! Binlog events from a server or a file: framed, checked, unpacked and parsed.
 
+mod dump;
 mod event;
 mod gtid_events;
 mod input;

@@ -58,7 +58,7 @@ impl BinlogReader {
         Ok(Self::new(Input::File(file), start))
     }
 
-    pub(in crate::mysql) fn from_server(
+    pub(super) fn from_server(
         packets: Packets,
         start: Coordinates,
         follow: bool,

@@ -1,4 +1,4 @@
-//! A logged-in session: text queries, and the request that turns it into a binlog stream.
+//! A logged-in session, and its text queries.
 
 use std::time::Duration;
 
@@ -7,16 +7,13 @@ use crate::{
     config::ServerUri,
     model::{Error, Result},
     mysql::{
-        BinlogReader, Coordinates, ServerVersion,
+        ServerVersion,
         cursor::{Cursor, Parsed},
     },
 };
 
 const COM_QUIT: u8 = 0x01;
 const COM_QUERY: u8 = 0x03;
-const COM_BINLOG_DUMP: u8 = 0x12;
-const DUMP_NON_BLOCK: u16 = 1;
-const DUMP_SEND_ANNOTATE_ROWS: u16 = 2;
 const ER_UNKNOWN_SYSTEM_VARIABLE: u16 = 1193;
 
 /// A server that works on a query sends no heartbeat, so it gets this many read timeouts.
@@ -32,7 +29,7 @@ pub(crate) struct Connection {
     /// Gone once an exchange was left unfinished.
     packets: Option<Packets>,
     version: ServerVersion,
-    read_timeout: Duration,
+    pub(in crate::mysql) read_timeout: Duration,
 }
 
 impl Connection {
@@ -115,33 +112,7 @@ impl Connection {
         result
     }
 
-    /// Streams the binlog from `offset` of `file`. With `follow` the server waits for more and
-    /// sends a heartbeat each second; otherwise the stream ends where the binlog does.
-    pub(crate) fn dump(
-        mut self,
-        server_id: u32,
-        file: &str,
-        offset: u32,
-        follow: bool,
-    ) -> Result<BinlogReader> {
-        let heartbeat_nanos = if follow { 1_000_000_000 } else { 0 };
-        self.query(&format!(
-            "SET @master_binlog_checksum = 'CRC32', @source_binlog_checksum = 'CRC32', \
-             @master_heartbeat_period = {heartbeat_nanos}, \
-             @source_heartbeat_period = {heartbeat_nanos}, @mariadb_slave_capability = 4"
-        ))?;
-        // With every event sent, lengths add up to positions even where headers give none.
-        let flags = if self.version.mariadb { DUMP_SEND_ANNOTATE_ROWS } else { 0 }
-            | if follow { 0 } else { DUMP_NON_BLOCK };
-        let request: [&[u8]; 4] =
-            [&offset.to_le_bytes(), &flags.to_le_bytes(), &server_id.to_le_bytes(), file.as_ref()];
-        let mut packets = self.take_packets()?;
-        packets.send_command(COM_BINLOG_DUMP, &request.concat()).map_err(QueryError::from)?;
-        let start = Coordinates { file: file.to_owned(), offset: offset.into() };
-        BinlogReader::from_server(packets, start, follow, self.read_timeout)
-    }
-
-    fn take_packets(&mut self) -> Result<Packets> {
+    pub(in crate::mysql) fn take_packets(&mut self) -> Result<Packets> {
         self.packets.take().ok_or_else(|| {
             Error::transient("the connection to the server was lost", "run the command again")
         })

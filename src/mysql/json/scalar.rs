@@ -5,7 +5,8 @@ use crate::{
     mysql::{
         charset::Converter,
         cursor::{Cursor, Parsed, ensure},
-        rows::{unpack_datetime, write_decimal},
+        decimal::write_decimal,
+        temporal::unpack_datetime,
         version::Dialect,
     },
 };

@@ -5,7 +5,6 @@ use super::{
     event::{Layout, Present, bit},
     malformed, mariadb,
     storage::{Extent, Storage},
-    temporal, write_decimal,
 };
 use crate::{
     model::{
@@ -14,7 +13,8 @@ use crate::{
     mysql::{
         charset::Converter,
         cursor::{Cursor, Malformed, Parsed, ensure},
-        json,
+        decimal::write_decimal,
+        json, temporal,
         version::Dialect,
     },
 };

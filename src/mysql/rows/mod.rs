@@ -2,7 +2,6 @@
 
 mod check;
 mod create;
-mod decimal;
 mod decoder;
 mod event;
 mod mariadb;
@@ -10,15 +9,12 @@ mod metadata;
 mod select;
 mod storage;
 mod table_map;
-mod temporal;
 
-pub(super) use decimal::write_decimal;
 pub(crate) use decoder::RowDecoder;
 pub(super) use event::RowsEvent;
 pub(crate) use event::{RowsKind, rows_table_id};
 pub(crate) use select::SelectDecoder;
 pub(crate) use table_map::{TableMap, table_id};
-pub(super) use temporal::unpack_datetime;
 
 use crate::model::{Charset, Error, READ_AFRESH};
 

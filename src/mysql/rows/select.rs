@@ -1,6 +1,5 @@
 //! Decodes the rows of a SELECT into the very values that the binlog gives.
 
-use super::temporal::{UNIT, checked_date, checked_datetime, checked_time};
 use crate::{
     model::{
         ColumnType, Date, DateTime, Error, Op, Result, RowBatch, RowId, TableSchema, Time,
@@ -10,6 +9,7 @@ use crate::{
         charset::Converter,
         cursor::{Cursor, Malformed, Parsed, big_endian, ensure},
         json,
+        temporal::{UNIT, checked_date, checked_datetime, checked_time},
     },
 };
 

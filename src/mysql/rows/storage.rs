@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use super::{decimal, temporal};
-use crate::mysql::cursor::{Cursor, Malformed, Parsed, ensure};
+use crate::mysql::{
+    cursor::{Cursor, Malformed, Parsed, ensure},
+    decimal, temporal,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Storage {

@@ -7,11 +7,14 @@ use super::{
     place::Place,
     server::{Listed, Server, text},
     state::State,
-    tables::Scope,
 };
 use crate::{
     model::{Error, Result, TableName},
     mysql::Connection,
+    source::{
+        Finding, Scope,
+        finding::{problem, warning},
+    },
     sql::{grant_statement, quote_name},
 };
 
@@ -21,20 +24,6 @@ const NAMES_SHOWN: usize = 10;
 const DATABASE_DENIED: u16 = 1044;
 /// From this MySQL on, cascades go through the SQL layer and are logged.
 const LOGS_CASCADES: u32 = 90600;
-
-pub(crate) enum Finding {
-    /// The feed cannot run.
-    Problem(Error),
-    Warning(Error),
-}
-
-fn problem(cause: impl Into<String>, remedy: impl Into<String>) -> Finding {
-    Finding::Problem(Error::needs_person(cause, remedy))
-}
-
-fn warning(cause: impl Into<String>, remedy: impl Into<String>) -> Finding {
-    Finding::Warning(Error::needs_person(cause, remedy))
-}
 
 impl BinlogSource {
     /// Settings and privileges. Until these pass, the binlog cannot be read at all.

@@ -28,12 +28,11 @@ mod unlogged;
 mod views;
 mod xa;
 
-pub(crate) use checks::Finding;
 pub(crate) use start::{Leap, Outlook, SchemaFile, Start};
 pub(crate) use state::State;
 pub(crate) use steering::{requests_met, skipped_gtids};
 pub(crate) use stream::Run;
-pub(crate) use tables::{Backfill, Scope};
+pub(crate) use tables::Backfill;
 
 use crate::{
     config::{BinlogUri, FeedConfig},

@@ -2,15 +2,13 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{
-    state::State,
-    tables::{SUPPLY_SCHEMA, Scope},
-};
+use super::{state::State, tables::SUPPLY_SCHEMA};
 use crate::{
     model::{
         CommitTs, Error, READ_AFRESH, READ_ALL_AFRESH, Result, TableName, TableSchema, TableVersion,
     },
     mysql::{self, RowDecoder, TableMap},
+    source::Scope,
     sql::charset_of_collation,
 };
 

@@ -5,14 +5,12 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    state::State,
-    tables::{Scope, farewell},
-};
+use super::{state::State, tables::farewell};
 use crate::{
     config::{Skips, TableFilter},
     model::{CommitTs, Error, Event, Notice, Result, SchemaChange, StoredPosition, TableName},
     mysql::Gtid,
+    source::Scope,
     sql::Catalog,
 };
 

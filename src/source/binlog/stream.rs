@@ -11,7 +11,6 @@ use super::{
     server::Server,
     snapshot::Snapshots,
     state::State,
-    tables::Scope,
     transactions::{Step, Transactions},
     views::OldViews,
 };
@@ -19,6 +18,7 @@ use crate::{
     config::SnapshotConfig,
     model::{CommitTs, Flag, Mark, Outlet, Progress, Result, lock},
     mysql::Coordinates,
+    source::Scope,
 };
 
 const IDLE_TICK: Duration = Duration::from_secs(60);

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    tables::{Scope, Tables},
-    transactions::Transaction,
+use super::{tables::Tables, transactions::Transaction};
+use crate::{
+    model::{Error, READ_AFRESH, Result, TableName},
+    source::Scope,
 };
-use crate::model::{Error, READ_AFRESH, Result, TableName};
 
 const KEEP_ROW_FORMAT: &str = "keep binlog_format = ROW in every session";
 

@@ -21,7 +21,8 @@ use tokio::runtime::Handle;
 
 use super::{
     Finding, Kind,
-    stored::{Bookmark, Place, Reader, Sender, SpoolLimits, Wanted, old_rows_warning, warning},
+    stored::{Bookmark, Place, Reader, Sender, SpoolLimits, Wanted, old_rows_warning},
+    warning,
 };
 use crate::{
     config::{FeedConfig, Format, Output},

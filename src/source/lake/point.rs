@@ -13,7 +13,8 @@ use crate::{
     model::{CommitTs, DdlKind, Error, Result, Skipped, TableSchema},
     source::{
         Finding,
-        stored::{Bookmark, Wanted, warning},
+        stored::{Bookmark, Wanted},
+        warning,
     },
 };
 

@@ -13,10 +13,7 @@ use super::reach::Chain;
 use crate::{
     lake::{BaseFile, Cause, History, Version},
     model::{CommitTs, DdlKind, Error, Result, TableName, TableSchema},
-    source::{
-        Finding,
-        stored::{Wanted, warning},
-    },
+    source::{Finding, stored::Wanted, warning},
 };
 
 type VersionKey = (TableName, CommitTs);

@@ -13,10 +13,10 @@ mod sender;
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Finding, Scope, Stretch};
+use super::{Finding, Scope, Stretch, warning};
 use crate::{
     config::Output,
-    model::{CommitTs, Error, Outlet, Result, TableSchema},
+    model::{CommitTs, Outlet, Result, TableSchema},
 };
 pub(crate) use bookmark::{Bookmark, Place};
 #[cfg(feature = "kafka")]
@@ -75,10 +75,6 @@ pub(crate) trait Reader: Send + Sync {
         let finished = sender.finish();
         read.and(finished)
     }
-}
-
-pub(crate) fn warning(cause: impl Into<String>, remedy: impl Into<String>) -> Finding {
-    Finding::Warning(Error::needs_person(cause, remedy))
 }
 
 /// For a source whose updates have no old rows.

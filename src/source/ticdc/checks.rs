@@ -11,7 +11,8 @@ use crate::{
     model::{ColumnType, Error, Result},
     source::{
         Finding,
-        stored::{Wanted, old_rows_warning, warning},
+        stored::{Wanted, old_rows_warning},
+        warning,
     },
 };
 

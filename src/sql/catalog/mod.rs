@@ -7,7 +7,6 @@ mod stored;
 
 pub(crate) use apply::Effect;
 pub(crate) use state::Catalog;
-pub(super) use state::Definition;
-pub(super) use state::read_table;
+pub(super) use state::{TableOrView, read_table};
 #[cfg(test)]
 pub(crate) use stored::StoredCatalog;

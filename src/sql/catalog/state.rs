@@ -191,8 +191,8 @@ impl Catalog {
         let encoding = self.database_encoding(&name.database).cloned();
         let defined = self.read_definition(&name, create, encoding.as_ref());
         match defined.inspect_err(|_| self.forget(&name))? {
-            Definition::View(view) => Ok(self.put_view(&name, Arc::new(view))),
-            Definition::Table(mut table) => {
+            TableOrView::View(view) => Ok(self.put_view(&name, Arc::new(view))),
+            TableOrView::Table(mut table) => {
                 if let Some(Entry::Table(old, _) | Entry::Unknown(Some(old))) = self.entry(&name) {
                     table.adopt_ids(old);
                     table.unmask_members(old);
@@ -244,10 +244,10 @@ impl Catalog {
         name: &TableName,
         create: &str,
         database_encoding: Option<&Encoding>,
-    ) -> Result<Definition, String> {
+    ) -> Result<TableOrView, String> {
         let session = &Session::for_definitions(Some(&name.database));
         match self.action(create, session) {
-            Some(Action::CreateView { view, .. }) => Ok(Definition::View(view)),
+            Some(Action::CreateView { view, .. }) => Ok(TableOrView::View(view)),
             Some(Action::CreateTable { body: Ok(TableBody::Defined(mut clauses)), .. }) => {
                 // SHOW CREATE TABLE says NOT NULL wherever it holds, even beside AUTO_INCREMENT.
                 for clause in &mut clauses.clauses {
@@ -256,7 +256,7 @@ impl Catalog {
                     }
                 }
                 let cx = Context { name, database_encoding, session, dialect: self.dialect() };
-                Ok(Definition::Table(Box::new(Table::create(&clauses, &cx)?)))
+                Ok(TableOrView::Table(Box::new(Table::create(&clauses, &cx)?)))
             }
             Some(Action::CreateTable { body: Err(reason), .. }) => Err(reason),
             _ => Err("it is not a CREATE TABLE that lists its columns".to_owned()),
@@ -309,12 +309,12 @@ pub(in crate::sql) fn read_table(
     dialect: Dialect,
 ) -> Option<Table> {
     match Catalog::new(dialect).read_definition(name, create, None).ok()? {
-        Definition::Table(table) => Some(*table),
-        Definition::View(_) => None,
+        TableOrView::Table(table) => Some(*table),
+        TableOrView::View(_) => None,
     }
 }
 
-pub(in crate::sql) enum Definition {
+pub(in crate::sql) enum TableOrView {
     Table(Box<Table>),
     View(View),
 }

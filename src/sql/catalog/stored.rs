@@ -7,7 +7,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::state::{Catalog, Definition, Entry, view_schema};
+use super::state::{Catalog, Entry, TableOrView, view_schema};
 use crate::{
     model::TableName,
     sql::{quote::quote_name, session::Dialect, table::Table},
@@ -122,8 +122,8 @@ impl Catalog {
         }
         // A definition that names no charset did not know it, whatever its database knows now.
         match stored.create.as_ref().map(|create| self.read_definition(name, create, None)) {
-            Some(Ok(Definition::View(view))) => drop(self.put_view(name, Arc::new(view))),
-            Some(Ok(Definition::Table(table))) => {
+            Some(Ok(TableOrView::View(view))) => drop(self.put_view(name, Arc::new(view))),
+            Some(Ok(TableOrView::Table(table))) => {
                 drop(self.put_table(name, stored.complete(*table)?))
             }
             Some(Err(reason)) if !stored.unknown => return Err(reason),

@@ -147,7 +147,7 @@ impl Table {
         kept
     }
 
-    pub(super) fn has(&self, part: Part, name: &str) -> bool {
+    pub(in crate::sql) fn has(&self, part: Part, name: &str) -> bool {
         match part {
             Part::Column => self.field(name).is_some(),
             Part::Index => self.index(name).is_some(),
@@ -334,7 +334,7 @@ impl Field {
 }
 
 impl Clause {
-    pub(super) fn drops(&self, part: Part, name: &str) -> bool {
+    pub(in crate::sql) fn drops(&self, part: Part, name: &str) -> bool {
         matches!(self, Self::Drop(dropped, named, _) if *dropped == part && same_name(named, name))
     }
 

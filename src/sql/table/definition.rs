@@ -135,19 +135,19 @@ pub(in crate::sql) struct Period {
 }
 
 impl Table {
-    pub(super) fn field(&self, name: &str) -> Option<&Field> {
+    pub(in crate::sql) fn field(&self, name: &str) -> Option<&Field> {
         self.fields.iter().find(|field| same_name(&field.name, name))
     }
 
-    pub(super) fn index(&self, name: &str) -> Option<&Index> {
+    pub(in crate::sql) fn index(&self, name: &str) -> Option<&Index> {
         self.indexes.iter().find(|index| same_name(&index.name, name))
     }
 
-    pub(super) fn row_start(&self) -> Option<&Field> {
+    pub(in crate::sql) fn row_start(&self) -> Option<&Field> {
         self.fields.iter().find(|field| matches!(field.generated, Some(Generated::RowStart { .. })))
     }
 
-    pub(super) fn row_end(&self) -> Option<&Field> {
+    pub(in crate::sql) fn row_end(&self) -> Option<&Field> {
         self.fields.iter().find(|field| matches!(field.generated, Some(Generated::RowEnd { .. })))
     }
 
@@ -155,7 +155,7 @@ impl Table {
         self.row_end().is_some()
     }
 
-    pub(super) fn has_engine(&self, engine: &str) -> bool {
+    pub(in crate::sql) fn has_engine(&self, engine: &str) -> bool {
         self.options.get("ENGINE").is_some_and(|name| name.eq_ignore_ascii_case(engine))
     }
 
@@ -195,14 +195,14 @@ impl Field {
         }
     }
 
-    pub(super) fn is_implicit(&self) -> bool {
+    pub(in crate::sql) fn is_implicit(&self) -> bool {
         matches!(
             self.generated,
             Some(Generated::RowStart { implicit: true } | Generated::RowEnd { implicit: true })
         )
     }
 
-    pub(super) fn expressions_mut(&mut self) -> impl Iterator<Item = &mut Expression> {
+    pub(in crate::sql) fn expressions_mut(&mut self) -> impl Iterator<Item = &mut Expression> {
         let generated = match &mut self.generated {
             Some(Generated::Virtual(expression) | Generated::Stored(expression)) => {
                 Some(expression)
@@ -222,7 +222,7 @@ impl Index {
         Self { name, kind, parts, hash: false, implied: false, options: BTreeMap::new() }
     }
 
-    pub(super) fn is_unique(&self) -> bool {
+    pub(in crate::sql) fn is_unique(&self) -> bool {
         matches!(self.kind, IndexKind::Primary | IndexKind::Unique)
     }
 }
@@ -232,7 +232,7 @@ impl KeyPart {
         Self { source: KeySource::Column(column.to_owned()), prefix: None, descending: false }
     }
 
-    pub(super) fn column(&self) -> Option<&str> {
+    pub(in crate::sql) fn column(&self) -> Option<&str> {
         match &self.source {
             KeySource::Column(name) => Some(name),
             _ => None,

@@ -46,7 +46,7 @@ impl Expression {
         (0..tokens.len()).filter(|&at| is_name(at)).map(|at| tokens[at].clone()).collect()
     }
 
-    pub(super) fn mentions_any(&self, columns: &[String]) -> bool {
+    pub(in crate::sql) fn mentions_any(&self, columns: &[String]) -> bool {
         !columns.is_empty()
             && self.names().iter().any(|name| columns.iter().any(|c| same_name(c, &name.value)))
     }
@@ -76,14 +76,14 @@ impl fmt::Display for Expression {
 
 /// Old and new names of the columns that one statement renames, all at once.
 #[derive(Default)]
-pub(in crate::sql) struct Renames(pub(super) Vec<(String, String)>);
+pub(in crate::sql) struct Renames(pub(in crate::sql) Vec<(String, String)>);
 
 impl Renames {
     fn new_name(&self, old: &str) -> Option<&str> {
         self.0.iter().find(|(from, _)| same_name(from, old)).map(|(_, to)| to.as_str())
     }
 
-    pub(super) fn apply(&self, name: &mut String) {
+    pub(in crate::sql) fn apply(&self, name: &mut String) {
         if let Some(new) = self.new_name(name) {
             *name = new.to_owned();
         }

@@ -60,7 +60,7 @@ pub(crate) fn type_sql(ty: &ColumnType) -> String {
 }
 
 impl Table {
-    pub(super) fn create_statement(&self, name: &TableName, mariadb: bool) -> String {
+    pub(in crate::sql) fn create_statement(&self, name: &TableName, mariadb: bool) -> String {
         let declared = self.fields.iter().filter(|field| !field.is_implicit());
         let mut lines: Vec<_> = declared.map(|field| self.field_sql(field, mariadb)).collect();
         lines.extend(self.period.iter().map(Period::sql));
@@ -82,11 +82,11 @@ impl Table {
         format!("CREATE TABLE {name} (\n  {lines}\n{}", tail.join(" "))
     }
 
-    pub(super) fn option_sql(option: &str, value: &str) -> String {
+    pub(in crate::sql) fn option_sql(option: &str, value: &str) -> String {
         format!("{option}{}{value}", if option == "STORAGE" { " " } else { "=" })
     }
 
-    pub(super) fn field_sql(&self, field: &Field, mariadb: bool) -> String {
+    pub(in crate::sql) fn field_sql(&self, field: &Field, mariadb: bool) -> String {
         let mut words = vec![quote_name(&field.name), type_sql(&field.ty)];
         words.extend(field.compressed.then(|| "COMPRESSED".to_owned()));
         if field.encoding != self.encoding {
@@ -135,7 +135,7 @@ impl Table {
         words.join(" ")
     }
 
-    pub(super) fn index_sql(&self, index: &Index) -> String {
+    pub(in crate::sql) fn index_sql(&self, index: &Index) -> String {
         let name = quote_name(&index.name);
         let head = match index.kind {
             IndexKind::Primary => "PRIMARY KEY".to_owned(),
@@ -167,14 +167,14 @@ impl Table {
 }
 
 impl Check {
-    pub(super) fn sql(&self) -> String {
+    pub(in crate::sql) fn sql(&self) -> String {
         let enforced = if self.enforced { "" } else { " NOT ENFORCED" };
         format!("CONSTRAINT {} CHECK ({}){enforced}", quote_name(&self.name), self.condition)
     }
 }
 
 impl Period {
-    pub(super) fn sql(&self) -> String {
+    pub(in crate::sql) fn sql(&self) -> String {
         period_sql(&quote_name(&self.name), &self.start, &self.end)
     }
 }
@@ -183,7 +183,7 @@ fn period_sql(name: &str, start: &str, end: &str) -> String {
     format!("PERIOD FOR {name} ({},{})", quote_name(start), quote_name(end))
 }
 
-pub(super) fn foreign_key_sql(key: &ForeignKey, child: &TableName) -> String {
+pub(in crate::sql) fn foreign_key_sql(key: &ForeignKey, child: &TableName) -> String {
     let parent = if key.parent.database == child.database {
         quote_name(&key.parent.table)
     } else {

@@ -9,7 +9,7 @@ use super::Context;
 use crate::{model::ColumnType, sql::session::mode};
 
 /// None if `text` is in no form known here.
-pub(super) fn spell(text: &str, ty: &ColumnType, cx: &Context) -> Option<String> {
+pub(in crate::sql) fn spell(text: &str, ty: &ColumnType, cx: &Context) -> Option<String> {
     let text = text.trim();
     match *ty {
         ColumnType::Time { fraction } => time(text, fraction, cx),

@@ -16,7 +16,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::merging::{self, Directory, Groups, directory};
 use crate::{
     lake::{
-        BaseImage, Condition, Placed, Tier,
+        BaseImage, Condition, Placed, Tier, WriterId,
         current::Limits,
         examine,
         history::History,
@@ -24,10 +24,7 @@ use crate::{
         layout,
         records::record::{DataEntry, Entry},
         retention::Retention,
-        writer::{
-            lane::{Lane, WriterId},
-            publish::Payloads,
-        },
+        writer::{lane::Lane, publish::Payloads},
     },
     model::{CommitTs, Error, Result, TableName},
     store::Store,

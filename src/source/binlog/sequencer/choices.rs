@@ -14,12 +14,19 @@ use crate::{
     },
     source::binlog::{
         members,
-        snapshot::Shown,
         state::{Action, Choice, State},
         stored,
         tables::Snapshot,
     },
 };
+
+/// A table as the server defines it.
+pub(in crate::source::binlog) struct Shown {
+    pub(in crate::source::binlog) table: TableName,
+    pub(in crate::source::binlog) create: String,
+    /// From [`members::spelled`].
+    pub(in crate::source::binlog) spelled: Option<String>,
+}
 
 pub(super) struct Replay {
     /// An earlier run's marks that this one has yet to reach.

@@ -17,14 +17,19 @@ use super::{
     spool::{Spool, Spooled},
     state::State,
     stream::Run,
-    tables::{SUPPLY_SCHEMA, Scope},
+    tables::SUPPLY_SCHEMA,
     transactions::{Outcome, Step, Transaction, Transactions},
     unlogged,
 };
-use crate::model::{
-    CommitTs, Error, Item, NoOrigins, Outlet, RawRows, Result, SchemaChange, TableName, how_to_skip,
+use crate::{
+    model::{
+        CommitTs, Error, Item, NoOrigins, Outlet, RawRows, Result, SchemaChange, TableName,
+        how_to_skip,
+    },
+    source::Scope,
 };
 use choices::Replay;
+pub(super) use choices::Shown;
 
 /// How long rows wait for more to share their chunk.
 const LINGER: Duration = Duration::from_millis(20);

@@ -6,11 +6,14 @@ use super::Sequencer;
 use crate::{
     model::{CommitTs, Event, Notice, Result, Skipped, TableName},
     mysql::TableMap,
-    source::binlog::{
-        spool::{Spool, Spooled},
-        tables::{Scope, Tables},
-        transactions::{Outcome, Transaction, Transactions},
-        xa::Prepared,
+    source::{
+        Scope,
+        binlog::{
+            spool::{Spool, Spooled},
+            tables::Tables,
+            transactions::{Outcome, Transaction, Transactions},
+            xa::Prepared,
+        },
     },
 };
 

@@ -15,7 +15,7 @@ use std::{
 };
 
 use super::{
-    sequencer::Sequencer,
+    sequencer::{Sequencer, Shown},
     server::{Server, text},
     tables::Snapshot,
 };
@@ -64,14 +64,6 @@ struct Gate {
     is_estimated: bool,
     is_closed: bool,
     failure: Option<Error>,
-}
-
-/// A table as the server defines it.
-pub(super) struct Shown {
-    pub(super) table: TableName,
-    pub(super) create: String,
-    /// From [`super::members::spelled`].
-    pub(super) spelled: Option<String>,
 }
 
 /// Dropping it refuses it.

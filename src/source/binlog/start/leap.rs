@@ -8,12 +8,12 @@ use crate::{
         CommitTs, Error, Event, Moved, Notice, Result, StoredPosition, TableName, TableSchema,
     },
     source::{
-        Kind,
+        Kind, Scope,
         binlog::{
             BinlogSource,
             place::Place,
             state::State,
-            tables::{Scope, Snapshot, Tables},
+            tables::{Snapshot, Tables},
         },
     },
     sql::Catalog,

@@ -16,12 +16,13 @@ use super::{
     logs::{FILE_START, missing_file},
     place::Place,
     state::State,
-    tables::{Scope, Tables, fill_unknown},
+    tables::{Tables, fill_unknown},
 };
 use crate::{
     config,
     model::{Attachment, CommitTs, Error, Origin, READ_ALL_AFRESH, Result},
     mysql::{Coordinates, GtidSet},
+    source::Scope,
     sql::Catalog,
 };
 

@@ -6,13 +6,8 @@ use std::collections::BTreeSet;
 use crate::{
     model::{Error, Event, Notice, Result, TableName},
     source::{
-        Finding,
-        binlog::{
-            BinlogSource,
-            checks::listed,
-            state::State,
-            tables::{Backfill, Scope},
-        },
+        Finding, Scope,
+        binlog::{BinlogSource, checks::listed, state::State, tables::Backfill},
     },
 };
 

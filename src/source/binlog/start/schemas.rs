@@ -6,11 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     model::{Error, Result, TableName},
     mysql::{Connection, Coordinates, QueryError},
-    source::binlog::{
-        BinlogSource, members,
-        place::Place,
-        server::{Listed, SYSTEM_DATABASES, Server, text},
-        tables::Scope,
+    source::{
+        Scope,
+        binlog::{
+            BinlogSource, members,
+            place::Place,
+            server::{Listed, SYSTEM_DATABASES, Server, text},
+        },
     },
     sql::{Catalog, Ddl, quote_name},
 };

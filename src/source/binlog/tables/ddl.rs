@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{SUPPLY_SCHEMA, Scope, Snapshot, Tables, farewell};
+use super::{SUPPLY_SCHEMA, Snapshot, Tables, farewell};
 use crate::{
     model::{
         CommitTs, DdlKind, Error, READ_AFRESH, READ_ALL_AFRESH, Result, SchemaChange, Subject,
         TableName, TableSchema,
     },
+    source::Scope,
     sql::{Catalog, Ddl, Effect},
 };
 

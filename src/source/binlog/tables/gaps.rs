@@ -5,10 +5,11 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Scope, Snapshot, Tables};
+use super::{Snapshot, Tables};
 use crate::{
     config::TableFilter,
     model::{CommitTs, DdlKind, SchemaChange, TableName, TableSchema, TableVersion},
+    source::Scope,
     sql::quote_name,
 };
 

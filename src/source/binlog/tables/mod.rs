@@ -3,7 +3,6 @@
 
 mod ddl;
 mod gaps;
-mod scope;
 mod supplied;
 mod temporary;
 
@@ -14,13 +13,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(super) use gaps::farewell;
-pub(crate) use scope::Scope;
 pub(super) use supplied::{SUPPLY_SCHEMA, fill_unknown};
 
 use super::stored::{self, Attached};
 use crate::{
     model::{Attachment, CommitTs, Result, TableName, TableSchema},
     mysql::Coordinates,
+    source::Scope,
     sql::{Catalog, Dialect},
 };
 use gaps::Gap;

@@ -1,14 +1,14 @@
 //! A table as it should stand on another server, which has to hold the exported rows.
 
-use super::{Field, Generated, Index, IndexKind, KeyPart, KeySource, Table};
 use crate::{
     model::{BlobSize, Column, ColumnType, TableName, TableSchema},
     sql::{
         Catalog,
-        catalog::Definition,
+        catalog::TableOrView,
         collation::Encoding,
         quote::quote_name,
         session::{Dialect, same_name},
+        table::{Field, Generated, Index, IndexKind, KeyPart, KeySource, Table},
     },
 };
 
@@ -29,8 +29,8 @@ impl Blueprint {
     /// Takes a CREATE TABLE as it is, under `name`.
     pub(crate) fn read(name: &TableName, create: &str, dialect: Dialect) -> Result<Self, String> {
         match Catalog::new(dialect).read_definition(name, create, None)? {
-            Definition::Table(table) => Ok(Self { name: name.clone(), table: *table, dialect }),
-            Definition::View(_) => Err("it is a view".to_owned()),
+            TableOrView::Table(table) => Ok(Self { name: name.clone(), table: *table, dialect }),
+            TableOrView::View(_) => Err("it is a view".to_owned()),
         }
     }
 

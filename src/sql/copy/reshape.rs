@@ -1,15 +1,14 @@
 //! A table's definition, edited for a sink that gets other columns than the source has.
 
-use super::{
-    Expression, Field, Generated, Index, IndexKind, KeyPart, KeySource, Table,
-    definition::DefaultValue,
-};
 use crate::{
     model::{Charset, Column, ColumnType, Filler, TableName, TableSchema},
     sql::{
         catalog::read_table,
         collation::Encoding,
         session::{Dialect, same_name},
+        table::{
+            DefaultValue, Expression, Field, Generated, Index, IndexKind, KeyPart, KeySource, Table,
+        },
     },
 };
 

@@ -13,7 +13,7 @@ pub(crate) struct Scope {
     skips_keyless: bool,
     /// The matchers of the event filters.
     filtered: Vec<TableFilter>,
-    pub(in crate::source) router: Router,
+    pub(super) router: Router,
     masks: Masks,
     mask_key_fingerprint: Option<String>,
     unnarrowed: Option<Box<Self>>,
@@ -41,7 +41,7 @@ impl Scope {
     }
 
     /// As it was before later settings left tables out ahead of their time.
-    pub(in crate::source::binlog) fn unnarrowed(&self) -> &Self {
+    pub(super) fn unnarrowed(&self) -> &Self {
         self.unnarrowed.as_deref().unwrap_or(self)
     }
 
@@ -61,7 +61,7 @@ impl Scope {
                 || !methods.into_iter().flatten().any(MaskMethod::needs_key))
     }
 
-    pub(in crate::source::binlog) fn has_masks(&self) -> bool {
+    pub(super) fn has_masks(&self) -> bool {
         !self.masks.rules().is_empty()
     }
 
@@ -81,7 +81,7 @@ impl Scope {
     }
 
     /// The rules that include tables, but none of these.
-    pub(in crate::source::binlog) fn idle_rules(&self, tables: &[&TableName]) -> Vec<&str> {
+    pub(super) fn idle_rules(&self, tables: &[&TableName]) -> Vec<&str> {
         self.filters.iter().flat_map(|filter| filter.idle_rules(tables)).collect()
     }
 

@@ -57,7 +57,7 @@ pub(super) fn date(row: &mut Cursor<'_>) -> Parsed<Date> {
 
 /// From the bit fields that columns and JSON share.
 #[inline(always)]
-pub(in crate::mysql) fn unpack_datetime(fields: u64, micros: u64) -> Parsed<DateTime> {
+pub(super) fn unpack_datetime(fields: u64, micros: u64) -> Parsed<DateTime> {
     let months = fields >> 22;
     let date = checked_date(months / 13, months % 13, fields >> 17 & 31)?;
     checked_datetime(date, [fields >> 12 & 31, fields >> 6 & 63, fields & 63, micros])

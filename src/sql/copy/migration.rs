@@ -4,10 +4,7 @@
 //! tables or columns than the copy has, or mean something else on another server. So it is used
 //! only if it leads to the wanted columns there, and otherwise one is made from the difference.
 
-use super::{
-    Blueprint, Clause, ColumnTweak, Context, Definition, Field, Index, Part, Table,
-    blueprint::is_alike, definition::DefaultValue, expression::Renames,
-};
+use super::{Blueprint, Definition, blueprint::is_alike};
 use crate::{
     model::{DdlKind, TableName},
     sql::{
@@ -15,6 +12,7 @@ use crate::{
         parse::parse,
         session::{Session, same_name},
         statement::{Action, Alter, Partner, Statement},
+        table::{Clause, ColumnTweak, Context, DefaultValue, Field, Index, Part, Renames, Table},
     },
 };
 

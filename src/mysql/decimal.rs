@@ -22,7 +22,7 @@ pub(super) fn stored_bytes(precision: u8, scale: u8) -> u8 {
 
 /// Appends the digits, with as many after the point as the scale says.
 #[inline(always)]
-pub(in crate::mysql) fn write_decimal(
+pub(super) fn write_decimal(
     stored: &mut Cursor<'_>,
     precision: u8,
     scale: u8,

@@ -1,12 +1,13 @@
 //! The ALTER TABLE that turns one definition into another.
 
-use super::{
-    Field, IndexKind, KeySource, Table, expression::Renames, render::foreign_key_sql,
-    reshape::Definition,
-};
+use super::reshape::Definition;
 use crate::{
     model::DdlKind,
-    sql::{quote::quote_name, session::same_name},
+    sql::{
+        quote::quote_name,
+        session::same_name,
+        table::{Field, IndexKind, KeySource, Renames, Table, foreign_key_sql},
+    },
 };
 
 type Clauses = Vec<(DdlKind, String)>;
