@@ -12,6 +12,7 @@ use super::{
     Resumption,
     lanes::{Merged, Pointer},
     layout::{self, LanePaths, number_of, numbered},
+    or_write_off,
     records::{
         log::Log,
         manifest::{Manifest, ManifestLink, Published},
@@ -19,7 +20,6 @@ use super::{
         series,
     },
     retention::Retention,
-    upkeep::write_off::{WRITE_OFF, can_write_off},
     writer::lane::Lane,
 };
 use crate::{
@@ -141,7 +141,7 @@ impl Journal {
 pub(super) struct LaneJournal {
     store: Store,
     directory: String,
-    can_write_off: bool,
+    head: Head,
     from: u64,
     /// The number of the first commit that it does not have.
     until: u64,
@@ -191,7 +191,7 @@ impl LaneJournal {
         let mut journal = Self {
             store: store.clone(),
             directory: paths.manifests,
-            can_write_off: can_write_off(&head),
+            head: head.clone(),
             from,
             until: next_number,
             manifests,
@@ -261,15 +261,11 @@ impl LaneJournal {
         }
         let path = numbered(&self.directory, missing.number);
         let error = record::damaged(&self.store, &path, "is missing, so the lake lacks a manifest");
-        Err(self.way_out(error))
+        Err(or_write_off(error, &self.head))
     }
 
     fn unreadable(&self, error: Error, manifest: &[u8]) -> Error {
-        if record::is_of_another_format(manifest) { error } else { self.way_out(error) }
-    }
-
-    fn way_out(&self, error: Error) -> Error {
-        if self.can_write_off { error.or_else(WRITE_OFF) } else { error }
+        if record::is_of_another_format(manifest) { error } else { or_write_off(error, &self.head) }
     }
 }
 

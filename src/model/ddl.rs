@@ -70,6 +70,16 @@ pub(crate) enum Subject {
     Table(Arc<TableSchema>),
 }
 
+impl Subject {
+    /// The database's, and the table's if it is one.
+    pub(crate) fn names(&self) -> (String, Option<String>) {
+        match self {
+            Self::Database(name) => (name.clone(), None),
+            Self::Table(schema) => (schema.name.database.clone(), Some(schema.name.table.clone())),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct SchemaChange {
     /// The version that begins here.
@@ -89,17 +99,22 @@ pub(crate) struct SchemaChange {
 }
 
 impl SchemaChange {
-    /// The start of a version that no statement began.
-    pub(crate) fn unprompted(table: &TableVersion) -> Self {
+    /// Of a statement that renames nothing, ran in strict mode, and is shown to readers.
+    pub(crate) fn new(ts: CommitTs, subject: Subject, kind: DdlKind, query: String) -> Self {
         Self {
-            ts: table.since,
-            subject: Subject::Table(table.schema.clone()),
-            kind: DdlKind::None,
-            query: String::new(),
+            ts,
+            subject,
+            kind,
+            query,
             renamed_from: None,
             is_cut_over: false,
             is_lenient: false,
             hidden: false,
         }
+    }
+
+    /// The start of a version that no statement began.
+    pub(crate) fn unprompted(table: &TableVersion) -> Self {
+        Self::new(table.since, Subject::Table(table.schema.clone()), DdlKind::None, String::new())
     }
 }

@@ -5,6 +5,7 @@ mod charset;
 pub(crate) mod clock;
 mod ddl;
 mod error;
+mod hash;
 mod lag;
 mod notice;
 mod pen;
@@ -22,6 +23,7 @@ pub(crate) use batch::{Change, Op, Row, RowBatch};
 pub(crate) use charset::Charset;
 pub(crate) use ddl::{DdlKind, SchemaChange, Subject};
 pub(crate) use error::{Error, ErrorKind, READ_AFRESH, READ_ALL_AFRESH, Result, how_to_skip};
+pub(crate) use hash::{RunningHash, hash_of};
 pub(crate) use notice::{Event, Moved, Notice, Skipped};
 pub(crate) use pen::{Out, Page, Pen, TextBlock};
 #[cfg(feature = "kafka")]

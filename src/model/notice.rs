@@ -99,16 +99,9 @@ impl Notice {
     pub(crate) fn to_statement(&self, ts: CommitTs) -> Result<SchemaChange> {
         let query =
             serde_json::to_string(&Versioned { format_version: FORMAT_VERSION, body: self });
-        Ok(SchemaChange {
-            ts,
-            subject: Subject::Database(Self::DATABASE.to_owned()),
-            kind: DdlKind::None,
-            query: query.map_err(Error::internal)?,
-            renamed_from: None,
-            is_cut_over: false,
-            is_lenient: false,
-            hidden: true,
-        })
+        let (subject, query) =
+            (Subject::Database(Self::DATABASE.to_owned()), query.map_err(Error::internal)?);
+        Ok(SchemaChange { hidden: true, ..SchemaChange::new(ts, subject, DdlKind::None, query) })
     }
 
     pub(crate) fn has_gap(&self) -> bool {

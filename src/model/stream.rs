@@ -6,7 +6,7 @@ use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CommitTs, Result, RowBatch, RowId, SchemaChange, TableName, TableVersion};
+use super::{CommitTs, Result, RowBatch, RowId, SchemaChange, TableName, TableVersion, hash_of};
 
 /// Items arrive in commit order, and only for transactions whose commit has been read. `R` is
 /// the form that rows have at this stage: undecoded at the source, prepared at the sink.
@@ -89,7 +89,7 @@ pub(crate) struct Attachment {
 
 impl Attachment {
     pub(crate) fn new(bytes: Bytes) -> Self {
-        Self { hash: format!("{:032x}", xxhash_rust::xxh3::xxh3_128(&bytes)), bytes }
+        Self { hash: hash_of(&bytes), bytes }
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
 };
 
-use super::TableSchema;
+use super::{TableSchema, lock};
 
 pub(crate) struct VersionCache<T>(Mutex<Entries<T>>);
 
@@ -22,7 +22,7 @@ impl<T> VersionCache<T> {
     }
 
     pub(crate) fn get(&self, schema: &Arc<TableSchema>, build: impl FnOnce() -> T) -> Arc<T> {
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = lock(&self.0);
         if entries.by_address.len() > entries.sweep_at {
             entries.by_address.retain(|_, (schema, _)| schema.strong_count() > 0);
             entries.sweep_at = 2 * entries.by_address.len();

@@ -2,12 +2,10 @@
 
 use std::fmt::Display;
 
-use bytes::Bytes;
-
 use super::{Head, Place};
 use crate::{
     lake::Resumption,
-    model::{Attachment, Error, Result, StoredPosition},
+    model::{Error, Result, StoredPosition, hash_of},
 };
 
 const FROM_A_COPY: &str = "apply the log to the feed's own sink or a recent copy of it. To rebuild \
@@ -19,7 +17,7 @@ pub(super) const GIVE_UP: &str = "For a feed to give the log up, with a gap, run
 
 /// Tells a position from any other.
 pub(super) fn fingerprint(position: &StoredPosition) -> String {
-    Attachment::new(Bytes::from(format!("{} {}", position.ts, position.state))).hash
+    hash_of(format!("{} {}", position.ts, position.state))
 }
 
 /// The place in the log from which `sink`, which left off at `last`, goes on.

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     lake::{Log, Resume, Settings, WriterId},
-    model::{Attachment, Error, Position, Result, StoredPosition},
+    model::{Error, Position, Result, StoredPosition, hash_of},
     store::Store,
 };
 
@@ -131,8 +131,7 @@ impl Keeper {
             },
         };
         let first_file = state.runs.last().map_or(1, |run| run.end.next_file());
-        let hash =
-            Attachment::new(serde_json::to_vec(settings).map_err(Error::internal)?.into()).hash;
+        let hash = hash_of(serde_json::to_vec(settings).map_err(Error::internal)?);
         state.settings.insert(hash.clone(), settings.clone());
         state.runs.retain(|run| run.begin() < run.end);
         state.runs.push(Run {

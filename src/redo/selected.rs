@@ -1,9 +1,9 @@
 //! The part of a logged block that a sink is to get, on its way to a worker thread.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::{Head, format::Block, log::unusable};
-use crate::model::{CommitTs, RawRows, Result, RowBatch, TableVersion};
+use crate::model::{CommitTs, RawRows, Result, RowBatch, TableVersion, lock};
 
 /// The block's rows up to `through`, of each table those after the ts that `after` gives.
 pub(super) fn select(
@@ -37,7 +37,7 @@ impl RawRows for Selected {
     }
 
     fn decode(&self) -> Result<Vec<RowBatch>> {
-        let mut block = self.block.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut block = lock(&self.block);
         let (first_ts, last_ts) = (block.first_ts, block.last_ts);
         let batches = block
             .take_batches()

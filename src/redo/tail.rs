@@ -14,7 +14,7 @@ use super::{
     Head, Place,
     format::{Entry, Floor},
 };
-use crate::model::{CommitTs, Position, Progress};
+use crate::model::{CommitTs, Position, Progress, lock};
 
 pub(crate) struct Tail {
     shared: Mutex<Shared>,
@@ -56,7 +56,7 @@ impl Tail {
     }
 
     fn lock(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.shared)
     }
 
     /// Adds an entry that takes `bytes`. With no room for it, the whole file is let go.

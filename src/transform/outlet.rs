@@ -18,7 +18,7 @@ use super::{
 };
 use crate::model::{
     CommitTs, Error, Item, Mark, Notice, Outlet, RawRows, Result, RowId, SchemaChange, Subject,
-    TableName, TableSchema, TableVersion,
+    TableName, TableSchema, TableVersion, lock,
 };
 
 type RawItem = Item<Box<dyn RawRows>>;
@@ -76,7 +76,7 @@ impl<'a> Shaping<'a> {
 
 impl Outlet for Shaping<'_> {
     fn send(&self, item: RawItem) -> Result<()> {
-        let mut run = self.run.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut run = lock(&self.run);
         // No position may follow an item that was lost, or a statement that was half followed.
         run.failure.clone().map_or(Ok(()), Err)?;
         let items = run

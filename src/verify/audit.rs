@@ -11,7 +11,7 @@ use crate::{
         Archive, Condition, DataEntry, Entry, History, Journal, Layout, Placed, Retention, Tier,
         examine, is_bookkeeping,
     },
-    model::{Attachment, CommitTs, Result, TableName},
+    model::{CommitTs, Result, TableName, hash_of},
     store::Store,
 };
 
@@ -126,7 +126,7 @@ impl Expected {
             Entry::Schema(schema) => schema.file.map(|file| Self {
                 path: file.path,
                 bytes: file.content.len() as u64,
-                hash: Attachment::new(file.content.into()).hash,
+                hash: hash_of(file.content),
                 day: None,
             }),
             Entry::Marker(_) => None,

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Request, lock, pieces::Range};
-use crate::model::{Attachment, Error, Result, TableName};
+use crate::model::{Error, Result, TableName, hash_of};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -52,7 +52,7 @@ impl<'a> Resume<'a> {
         };
         let Request { source, config, columns, condition, since, .. } = request;
         let options = format!("{source} {} {columns:?} {condition:?} {since:?}", config.sink);
-        let comparison = Content::Comparison(Attachment::new(options.into()).hash);
+        let comparison = Content::Comparison(hash_of(options));
         let opened = OpenOptions::new().read(true).append(true).create(true).open(path);
         let file = opened.map_err(|error| failure(path, &error))?;
 

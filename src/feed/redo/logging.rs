@@ -1,9 +1,6 @@
 //! The redo log as a feed's destination, and switching it on for a sink that has had none.
 
-use std::{
-    fmt,
-    sync::{Arc, PoisonError},
-};
+use std::{fmt, sync::Arc};
 
 use super::{Logging, log_memory};
 use crate::{
@@ -15,7 +12,7 @@ use crate::{
         source::Source,
     },
     lake::{self, Resumption, Settings, WriterId},
-    model::{CommitTs, Error, Mark, Result, TableSchema},
+    model::{CommitTs, Error, Mark, Result, TableSchema, lock},
     redo::{self, Head, Keeper, Writer},
     source::Stretch,
     store::Store,
@@ -193,7 +190,7 @@ impl Destination for ClaimedLog {
 
 impl Drop for ClaimedLog {
     fn drop(&mut self) {
-        *self.logging.keeper.lock().unwrap_or_else(PoisonError::into_inner) = self.keeper.take();
+        *lock(&self.logging.keeper) = self.keeper.take();
     }
 }
 

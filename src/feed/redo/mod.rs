@@ -7,7 +7,7 @@ mod logging;
 mod passing;
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     thread,
     time::{Duration, Instant},
 };
@@ -15,7 +15,7 @@ use std::{
 use super::{Feed, Job, STOP_POLL};
 use crate::{
     config::RedoConfig,
-    model::{Error, Flag, Result, in_current_span},
+    model::{Error, Flag, Result, in_current_span, lock},
     redo::{Keeper, Tail},
 };
 pub(super) use logging::LogEnd;
@@ -63,7 +63,7 @@ impl Feed {
                     .unwrap_or_else(|_| Err(Error::internal("the sink's thread failed"))),
             )
         });
-        let keeper = logging.keeper.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let keeper = lock(&logging.keeper).take();
         if let Some(Err(error)) = keeper.map(|keeper| self.runtime.block_on(keeper.close())) {
             tracing::warn!("the redo log lacks the sink's last checkpoint: {}", error.cause());
         }

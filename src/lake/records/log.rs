@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     lake::layout::{LanePaths, numbered},
-    model::{Attachment, Error, Result},
+    model::{Error, Result, hash_of},
     store::{Created, Store},
 };
 
@@ -109,7 +109,7 @@ impl Log {
 
     /// What the next record follows.
     pub(in crate::lake) fn head_hash(&self) -> Option<String> {
-        self.head.as_ref().map(|(_, bytes)| Attachment::new(bytes.clone()).hash)
+        self.head.as_ref().map(|(_, bytes)| hash_of(bytes))
     }
 
     /// Whether another writer has added a record since.

@@ -10,8 +10,8 @@ use crate::{
     config::{Output, Selection},
     lake::layout,
     model::{
-        Column, CommitTs, DdlKind, Error, Mark, Notice, Origin, Result, RowId, TableName,
-        TableSchema, TableVersion, Versioned,
+        Column, CommitTs, DdlKind, Error, Mark, Notice, Origin, Result, RowId, SchemaChange,
+        Subject, TableName, TableSchema, TableVersion, Versioned,
     },
     store::{Created, Store},
 };
@@ -178,6 +178,30 @@ pub(crate) struct SchemaFileEntry {
 }
 
 impl SchemaEntry {
+    /// With no schema file and no origin.
+    pub(crate) fn new(change: SchemaChange, cause: Cause) -> Self {
+        let (database, table) = change.subject.names();
+        let (create_statement, shape) = match &change.subject {
+            Subject::Table(schema) => (schema.create_statement.clone(), Shape::of(schema)),
+            Subject::Database(_) => Default::default(),
+        };
+        Self {
+            database,
+            table,
+            version: change.ts,
+            ddl_type: change.kind as u8,
+            query: change.query,
+            create_statement,
+            shape,
+            renamed_from: change.renamed_from,
+            cut_over: change.is_cut_over,
+            lenient: change.is_lenient,
+            cause,
+            file: None,
+            origin: None,
+        }
+    }
+
     pub(crate) fn table_name(&self) -> Option<TableName> {
         self.table.as_ref().map(|table| TableName::new(&self.database, table))
     }

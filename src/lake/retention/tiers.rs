@@ -10,7 +10,7 @@ use super::Retention;
 use crate::{
     config::{Compression, Format, Output},
     lake::layout::MERGED,
-    model::{Attachment, CommitTs, Result, TableName},
+    model::{CommitTs, Result, TableName, hash_of},
     store::Store,
 };
 
@@ -111,9 +111,9 @@ pub(crate) enum Condition {
 
 /// Compares an object with its record.
 pub(crate) async fn examine(store: &Store, path: &str, hash: &str, size: u64) -> Result<Condition> {
-    match store.get(path).await.map(|found| found.map(Attachment::new)) {
+    match store.get(path).await {
         Ok(None) => Ok(Condition::Missing),
-        Ok(Some(found)) if found.hash == hash => Ok(Condition::Intact),
+        Ok(Some(found)) if hash_of(&found) == hash => Ok(Condition::Intact),
         Ok(Some(_)) => Ok(Condition::Altered),
         Err(error) if error.is_transient() || !store.is_frozen(path).await? => Err(error),
         Err(_) if store.size(path).await? == Some(size) => Ok(Condition::Frozen),

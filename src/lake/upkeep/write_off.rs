@@ -3,6 +3,7 @@
 //! Each is replaced by one that holds a single notice. So every reader of the journal meets the
 //! [loss](crate::lake::history::loss) where it happened, and the feed, which alone writes to the log, can run on.
 
+use super::archive::is_archive;
 use crate::{
     lake::{
         history::History,
@@ -11,7 +12,7 @@ use crate::{
         records::{
             log::Log,
             manifest::{Manifest, ManifestLink, Published},
-            record::{self, Cause, Entry, SchemaEntry, Shape, begins_manifest, last_commit},
+            record::{self, Cause, Entry, SchemaEntry, begins_manifest, last_commit},
         },
         retention::Retention,
     },
@@ -19,17 +20,13 @@ use crate::{
     store::Store,
 };
 
-pub(in crate::lake) const WRITE_OFF: &str = "With no copy of it, run `lakefeed resnapshot --storage SINK-URI \
+const WRITE_OFF: &str = "With no copy of it, run `lakefeed resnapshot --storage SINK-URI \
      --all --accept-lost-manifests`, which leaves a gap, and let the feed run";
 
-/// Neither an archive nor the workers' lake has a feed that can read its tables again.
-pub(in crate::lake) fn can_write_off(head: &Head) -> bool {
-    !super::archive::is_archive(head) && !head.settings.output.lanes
-}
-
-/// Names the way out in an error about a manifest.
+/// Names the way out in an error about a manifest. Neither an archive nor the workers' lake has
+/// one, as no feed can read their tables again.
 pub(crate) fn or_write_off(error: Error, head: &Head) -> Error {
-    if can_write_off(head) { error.or_else(WRITE_OFF) } else { error }
+    if is_archive(head) || head.settings.output.lanes { error } else { error.or_else(WRITE_OFF) }
 }
 
 /// Returns the paths of the manifests that now record a loss. It can be cut off and repeated.
@@ -158,20 +155,5 @@ pub(super) fn repeat_after(commit: &mut Published, through: CommitTs) -> Result<
 }
 
 fn entry_of(notice: &Notice, ts: CommitTs) -> Result<SchemaEntry> {
-    let statement = notice.to_statement(ts)?;
-    Ok(SchemaEntry {
-        database: Notice::DATABASE.to_owned(),
-        table: None,
-        version: ts,
-        ddl_type: statement.kind as u8,
-        query: statement.query,
-        create_statement: String::new(),
-        shape: Shape::default(),
-        renamed_from: None,
-        cut_over: false,
-        lenient: false,
-        cause: Cause::Statement,
-        file: None,
-        origin: None,
-    })
+    Ok(SchemaEntry::new(notice.to_statement(ts)?, Cause::Statement))
 }

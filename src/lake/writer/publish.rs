@@ -10,7 +10,7 @@ use crate::{
         Pointer, layout,
         records::record::{self, Cause, DataEntry, Entry, SchemaEntry},
     },
-    model::{Attachment, CommitTs, Error, Result},
+    model::{CommitTs, Error, Result, hash_of},
     store::{Created, Payload, Store},
 };
 
@@ -92,7 +92,7 @@ impl Publisher {
     pub(super) async fn missing_files(&self, entries: &[Entry]) -> Result<Vec<DataEntry>> {
         let check = async |data: &DataEntry| match self.store.get(&data.path).await? {
             None => Ok(Some(data.clone())),
-            Some(bytes) if Attachment::new(bytes.clone()).hash == data.hash => Ok(None),
+            Some(bytes) if hash_of(&bytes) == data.hash => Ok(None),
             Some(_) => Err(self.not_ours(&data.path)),
         };
         let unstaged = entries.iter().filter_map(|entry| match entry {

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use super::{Flaw, Parsed, Snapshot, VERSION, definitions::from_json};
 use crate::{
     lake::{Resume, Settings},
-    model::{Attachment, CommitTs, Error, Result},
+    model::{CommitTs, Error, Result, hash_of},
 };
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -162,7 +162,7 @@ impl Meta {
 }
 
 fn checksum(json: &RawValue) -> String {
-    Attachment::new(Bytes::copy_from_slice(json.get().as_bytes())).hash
+    hash_of(json.get())
 }
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ use super::{
     tables::{READ_AFRESH, lost, whole_database},
 };
 use crate::{
-    model::{DdlKind, Error, Result, SchemaChange, Subject, TableName, TableSchema},
+    model::{DdlKind, Error, Result, SchemaChange, Subject, TableName, TableSchema, hash_of},
     sql::{self, Blueprint, Statement, quote_name, quote_text},
 };
 
@@ -241,6 +241,6 @@ impl Target {
             let rows = self.session.rows(&format!("CHECKSUM TABLE {table}"))?;
             facts.extend(rows.iter().map(|row| text(row, 1)));
         }
-        Ok(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(facts.as_bytes())))
+        Ok(hash_of(facts))
     }
 }

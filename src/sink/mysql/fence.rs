@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     config::MAX_LOADERS,
-    model::{Error, Result},
+    model::{Error, Result, hash_of},
     sql::quote_text,
 };
 
@@ -75,7 +75,7 @@ impl Fence {
 
     /// A lock's name has 64 characters at most.
     fn lock(&self, slot: usize) -> String {
-        format!("'lakefeed-{:032x}-{slot}'", xxhash_rust::xxh3::xxh3_128(self.feed.as_bytes()))
+        format!("'lakefeed-{}-{slot}'", hash_of(&self.feed))
     }
 
     /// With `awaits_ddl`, a holder may finish its statement, which could have run for hours.

@@ -167,11 +167,9 @@ impl Buffers {
         let Buffer { file, slot, before, origins, .. } = buffer;
         self.bytes -= file.size();
         let origin = origins.and_then(|origins| origins.of(file.last().ts));
-        self.finished.push(Finished {
-            file: file.seal(origin, Some(&self.store)),
-            before,
-            is_snapshot: slot.is_snapshot,
-        });
+        let mut file = file.seal(origin);
+        file.pack_early(&self.store);
+        self.finished.push(Finished { file, before, is_snapshot: slot.is_snapshot });
     }
 
     pub(super) fn seal_table(&mut self, table: &TableName) {

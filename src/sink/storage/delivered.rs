@@ -8,9 +8,7 @@ use std::{
 use super::lines::Lines;
 use crate::{
     lake::{Extent, LaneState, Reach},
-    model::{
-        CommitTs, Named, Origin, Origins, Position, Result, RowId, SchemaChange, Subject, TableName,
-    },
+    model::{CommitTs, Named, Origin, Origins, Position, Result, RowId, SchemaChange, TableName},
 };
 
 #[derive(Default)]
@@ -77,7 +75,7 @@ impl Delivered {
     }
 
     pub(super) fn has_statement(&self, change: &SchemaChange, origins: &dyn Origins) -> bool {
-        let (database, table) = subject_names(&change.subject);
+        let (database, table) = change.subject.names();
         let transaction = origins.of(change.ts).map(|origin| origin.transaction);
         let is_foreign = self.foreign.iter().any(|(extent, origin)| {
             matches!(extent, Extent::Statement { database: d, table: t, .. } if (d, t) == (&database, &table))
@@ -94,12 +92,5 @@ impl Delivered {
             self.foreign.clear();
         }
         ended
-    }
-}
-
-pub(super) fn subject_names(subject: &Subject) -> (String, Option<String>) {
-    match subject {
-        Subject::Database(name) => (name.clone(), None),
-        Subject::Table(schema) => (schema.name.database.clone(), Some(schema.name.table.clone())),
     }
 }

@@ -9,7 +9,6 @@ use std::{
 use bytes::Bytes;
 use object_store::PutPayload;
 use tokio::task::JoinHandle;
-use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{
     lines::Lines,
@@ -18,7 +17,7 @@ use super::{
 use crate::{
     format::Encoder,
     lake::{DataEntry, RowIds},
-    model::{Error, Origin, Result, RowId, TableVersion},
+    model::{Error, Origin, Result, RowId, RunningHash, TableVersion},
     store::{Payload, Store, WriteAhead},
 };
 
@@ -42,7 +41,7 @@ pub(super) struct OpenFile {
     ahead: Option<WriteAhead>,
     size: usize,
     /// Of the lines so far, unless they have yet to be packed.
-    hash: Xxh3Default,
+    hash: RunningHash,
     packer: Option<Arc<Encoder>>,
     ids: RowIds,
     first: RowId,
@@ -95,6 +94,16 @@ impl Content {
 }
 
 impl SealedFile {
+    /// Begins to pack a large file, and to write it ahead to `store`, before its commit asks for it.
+    pub(super) fn pack_early(&mut self, store: &Store) {
+        self.content.bytes = match mem::take(&mut self.content.bytes) {
+            Unsent::ToPack(packing) if self.content.size >= PACK_AT_ONCE_BYTES => {
+                Unsent::BeingPacked(packing.begin(store.write_ahead()))
+            }
+            bytes => bytes,
+        };
+    }
+
     /// With the size and hash of the file as it is stored, once its content has become a payload.
     pub(super) fn final_entry(&self) -> DataEntry {
         match self.packed.get() {
@@ -110,7 +119,7 @@ impl OpenFile {
     /// A file whose first line will be `lines[first]`.
     pub(super) fn new(lines: &Lines, first: usize, clock: u64) -> Self {
         let header = lines.encoder.file_header();
-        let mut hash = Xxh3Default::new();
+        let mut hash = RunningHash::default();
         hash.update(header);
         Self {
             table: lines.table.clone(),
@@ -202,8 +211,7 @@ impl OpenFile {
         self.parts.extend((!part.is_empty()).then(|| part.into()));
     }
 
-    /// A large file that is packed may be written ahead to `store`.
-    pub(super) fn seal(mut self, origin: Option<Origin>, store: Option<&Store>) -> SealedFile {
+    pub(super) fn seal(mut self, origin: Option<Origin>) -> SealedFile {
         self.end_tail();
         let entry = DataEntry {
             path: String::new(),
@@ -217,7 +225,7 @@ impl OpenFile {
             rows: self.rows,
             row_ids: self.ids.finish(),
             bytes: self.size as u64,
-            hash: format!("{:032x}", self.hash.digest128()),
+            hash: self.hash.finish(),
             clock: self.clock,
             staged_at: None,
             day_ends: None,
@@ -226,11 +234,7 @@ impl OpenFile {
         let (packed, parts) = (Arc::default(), self.parts);
         let bytes = match (self.packer, self.ahead) {
             (Some(encoder), _) => {
-                let packing = Packing { parts, encoder, digest: Arc::clone(&packed) };
-                match self.size >= PACK_AT_ONCE_BYTES {
-                    true => Unsent::BeingPacked(packing.begin(store.and_then(Store::write_ahead))),
-                    false => Unsent::ToPack(packing),
-                }
+                Unsent::ToPack(Packing { parts, encoder, digest: Arc::clone(&packed) })
             }
             (None, Some(ahead)) => Unsent::Ahead(ahead),
             (None, None) => Unsent::Lines(parts.into_iter().collect()),

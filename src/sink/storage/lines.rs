@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     ops::Range,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use jiff::tz::TimeZone;
@@ -14,6 +14,7 @@ use crate::{
     lake::Layout,
     model::{
         Change, CommitTs, Op, Result, Row, RowBatch, RowId, TableName, TableSchema, TableVersion,
+        lock,
     },
     sink::Prepare,
 };
@@ -86,7 +87,7 @@ impl LineMaker {
     }
 
     fn encoder(&self, schema: &Arc<TableSchema>) -> Arc<Encoder> {
-        let mut cache = self.encoders.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = lock(&self.encoders);
         if let Some((_, encoder)) = cache.get(&schema.name).filter(|(s, _)| Arc::ptr_eq(s, schema))
         {
             return encoder.clone();

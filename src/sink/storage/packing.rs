@@ -8,11 +8,10 @@ use std::{
 use bytes::Bytes;
 use object_store::PutPayloadMut;
 use tokio::task::JoinHandle;
-use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::{
     format::Encoder,
-    model::Result,
+    model::{Result, RunningHash},
     store::{Payload, WriteAhead},
 };
 
@@ -38,12 +37,9 @@ impl Packing {
             let unpacked: usize = self.parts.iter().map(Bytes::len).sum();
             let block_bytes = (unpacked / 8).clamp(1024, MAX_BLOCK_BYTES);
             let blocks = PutPayloadMut::new().with_block_size(block_bytes);
-            let mut file = Packed { ahead, blocks, hash: Xxh3Default::new(), bytes: 0 };
+            let mut file = Packed { ahead, blocks, hash: RunningHash::default(), bytes: 0 };
             self.encoder.pack_into(self.parts, &mut file)?;
-            self.digest.get_or_init(|| Digest {
-                hash: format!("{:032x}", file.hash.digest128()),
-                bytes: file.bytes,
-            });
+            self.digest.get_or_init(|| Digest { hash: file.hash.finish(), bytes: file.bytes });
             match file.ahead {
                 Some(ahead) => ahead.finish(),
                 None => Ok(Payload::InMemory(file.blocks.freeze())),
@@ -55,7 +51,7 @@ impl Packing {
 struct Packed {
     ahead: Option<WriteAhead>,
     blocks: PutPayloadMut,
-    hash: Xxh3Default,
+    hash: RunningHash,
     bytes: u64,
 }
 

@@ -79,7 +79,7 @@ impl Sink for Rebuild {
         }
         let mut rebuilt = Payloads::new();
         for (entry, file) in self.missing.into_values().flatten() {
-            let mut file = file.ok_or_else(|| differs(&entry))?.seal(None, None);
+            let mut file = file.ok_or_else(|| differs(&entry))?.seal(None);
             let payload = mem::take(&mut file.content).into_payload().await?;
             if file.final_entry().hash != entry.hash {
                 return Err(differs(&entry));

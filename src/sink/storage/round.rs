@@ -6,14 +6,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
     buffers::Checkpoint,
-    delivered::subject_names,
     file::{Content, SealedFile},
     lines::LineMaker,
 };
 use crate::{
     format,
-    lake::{Cause, Draft, Entry, Lane, LaneState, Payloads, SchemaEntry, SchemaFileEntry, Shape},
-    model::{Error, Mark, Origin, Progress, Result, SchemaChange, Subject, TableName},
+    lake::{Cause, Draft, Entry, Lane, LaneState, Payloads, SchemaEntry, SchemaFileEntry},
+    model::{Error, Mark, Origin, Progress, Result, SchemaChange, TableName},
     store::Payload,
 };
 
@@ -186,33 +185,12 @@ fn schema_entry(
     origin: Option<Origin>,
     maker: &LineMaker,
 ) -> Result<Entry> {
-    let SchemaChange { ts, subject, kind, query, renamed_from, is_cut_over, is_lenient, hidden } =
-        change;
-    let file = format::schema_file(&subject, ts, kind, &query, maker.output().output_column_id);
+    let SchemaChange { ts, subject, kind, query, .. } = &change;
+    let file = format::schema_file(subject, *ts, *kind, query, maker.output().output_column_id);
     let file = SchemaFileEntry {
-        path: maker.layout.schema_file(&subject, ts, file.checksum),
+        path: maker.layout.schema_file(subject, *ts, file.checksum),
         content: String::from_utf8(file.bytes).map_err(Error::internal)?,
     };
-    let (database, table) = subject_names(&subject);
-    Ok(Entry::Schema(SchemaEntry {
-        database,
-        table,
-        version: ts,
-        ddl_type: kind as u8,
-        query,
-        create_statement: match &subject {
-            Subject::Table(schema) => schema.create_statement.clone(),
-            Subject::Database(_) => String::new(),
-        },
-        shape: match &subject {
-            Subject::Table(schema) => Shape::of(schema),
-            Subject::Database(_) => Shape::default(),
-        },
-        renamed_from,
-        cut_over: is_cut_over,
-        lenient: is_lenient,
-        cause,
-        file: (!hidden).then_some(file),
-        origin,
-    }))
+    let file = (!change.hidden).then_some(file);
+    Ok(Entry::Schema(SchemaEntry { file, origin, ..SchemaEntry::new(change, cause) }))
 }

@@ -178,17 +178,8 @@ impl<'a> Messages<'a> {
             };
             place.clock = ts;
             if ts > sender.state.ts {
-                let (is_cut_over, hidden) = (false, false);
-                sender.statement(SchemaChange {
-                    ts,
-                    subject,
-                    kind,
-                    query,
-                    renamed_from,
-                    is_cut_over,
-                    is_lenient: false,
-                    hidden,
-                })?;
+                let change = SchemaChange::new(ts, subject, kind, query);
+                sender.statement(SchemaChange { renamed_from, ..change })?;
             }
             ts = ts.next(0);
         }

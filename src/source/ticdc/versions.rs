@@ -186,16 +186,9 @@ impl Versions {
                 Subject::Table(schema)
             }
         };
-        let (query, is_cut_over, hidden) = (file.query.clone(), false, false);
         let change = SchemaChange {
-            ts,
-            subject,
-            kind,
-            query,
             renamed_from,
-            is_cut_over,
-            is_lenient: false,
-            hidden,
+            ..SchemaChange::new(ts, subject, kind, file.query.clone())
         };
         self.statements.extend(is_statement.then_some(change));
         Ok(())

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     config,
-    model::{Attachment, CommitTs, Error, Origin, READ_ALL_AFRESH, Result},
+    model::{CommitTs, Error, Origin, READ_ALL_AFRESH, Result, hash_of},
     mysql::{Coordinates, GtidSet},
     source::Scope,
     sql::Catalog,
@@ -94,7 +94,7 @@ impl BinlogSource {
                 );
             }
         }
-        Ok(SchemaFile { hash: Attachment::new(text.into()).hash, catalog })
+        Ok(SchemaFile { hash: hash_of(text), catalog })
     }
 
     /// The state from which a new feed starts.

@@ -45,16 +45,7 @@ impl Tables {
                 Effect::Changed { subject: Subject::Database(name), kind, query, .. } => {
                     let is_wanted = scope.names_database(&name);
                     let subject = Subject::Database(name);
-                    is_wanted.then_some(SchemaChange {
-                        ts,
-                        subject,
-                        kind,
-                        query,
-                        renamed_from: None,
-                        is_cut_over: false,
-                        is_lenient: false,
-                        hidden: false,
-                    })
+                    is_wanted.then_some(SchemaChange::new(ts, subject, kind, query))
                 }
                 Effect::Changed { subject: Subject::Table(schema), kind, query, renamed_from } => {
                     let step =
