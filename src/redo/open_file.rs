@@ -3,7 +3,6 @@
 use std::{
     fs::File,
     io::{self, Read, Seek, Write},
-    path::{Path, PathBuf},
 };
 
 use bytes::Bytes;
@@ -14,7 +13,10 @@ use super::{
     format::{Content, Entry, FileBuilder, Header},
     tail::Kept,
 };
-use crate::model::{Error, Result, RowBatch};
+use crate::{
+    model::{Error, Result, RowBatch},
+    store::SpoolDirectory,
+};
 
 pub(super) struct OpenFile {
     pub(super) header: Header,
@@ -27,18 +29,17 @@ pub(super) struct OpenFile {
 
 pub(super) enum FileContent {
     Memory(Vec<Bytes>),
-    /// It has no name, so a kill leaves nothing behind.
-    Disk(File, PathBuf),
+    Disk(File, SpoolDirectory),
 }
 
 impl OpenFile {
     /// With a directory, nothing of the file stays in memory.
-    pub(super) fn new(header: Header, directory: Option<&Path>) -> Result<Self> {
+    pub(super) fn new(header: Header, directory: Option<&SpoolDirectory>) -> Result<Self> {
         let content = match directory {
             None => FileContent::Memory(Vec::new()),
             Some(directory) => FileContent::Disk(
-                tempfile::tempfile_in(directory).map_err(|error| failure(directory, &error))?,
-                directory.to_owned(),
+                directory.file().map_err(|error| failure(directory, &error))?,
+                directory.clone(),
             ),
         };
         let kept = directory.is_none().then(Kept::default);
@@ -109,8 +110,8 @@ impl FileContent {
     }
 }
 
-fn failure(directory: &Path, error: &io::Error) -> Error {
-    let cause = format!("cannot stage the redo log in {}: {error}", directory.display());
+fn failure(directory: &SpoolDirectory, error: &io::Error) -> Error {
+    let cause = format!("cannot stage the redo log in {directory}: {error}");
     let remedy =
         "give `spool-base-dir` a directory with free space, or turn `use-file-backend` off";
     match error.kind() {

@@ -238,7 +238,7 @@ impl World {
         let mut keeper = self.claim(&mut WriterId::new()).unwrap();
         let ts = self.begin_run(&mut keeper).unwrap();
         let items = script(&mut self.dice, ts.0);
-        let writer = Writer::new(&mut keeper, &self.config, 1 << 20, None);
+        let writer = Writer::new(&mut keeper, &self.config, 1 << 20, &Default::default());
         let encoder = writer.preparer();
         let whole = items.iter().rposition(|item| matches!(item, Item::Position(_)));
         let items = items.into_iter().enumerate().map(|(nth, item)| {

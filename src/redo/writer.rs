@@ -1,7 +1,7 @@
 //! The log as a sink. Files are cut anywhere and uploaded side by side, and a meta record then
 //! makes them count up to their last position. So a restart meets no part of a transaction.
 
-use std::{mem, path::PathBuf, pin::pin, sync::Arc, time::Duration};
+use std::{mem, pin::pin, sync::Arc, time::Duration};
 
 use futures::{FutureExt, Stream, StreamExt, future::OptionFuture, stream};
 use tokio::{
@@ -19,10 +19,10 @@ use super::{
     open_file::OpenFile,
 };
 use crate::{
-    config::RedoConfig,
+    config::{RedoConfig, SpoolConfig},
     model::{Error, Item, Result, RowBatch},
     sink::{Prepare, Sink},
-    store::{Created, Store},
+    store::{Created, SpoolDirectory, Store},
 };
 
 /// With no upload under way, a file of this size goes at once. A busy feed's sink then gets rows
@@ -37,7 +37,7 @@ pub(crate) struct Writer<'a> {
     /// For files on their way to the store.
     memory: usize,
     /// Where they wait instead, under `use-file-backend`.
-    directory: Option<PathBuf>,
+    directory: Option<SpoolDirectory>,
 }
 
 pub(crate) struct Encoder {
@@ -70,10 +70,9 @@ impl<'a> Writer<'a> {
         keeper: &'a mut Keeper,
         config: &'a RedoConfig,
         memory: u64,
-        spool_directory: Option<PathBuf>,
+        spool: &SpoolConfig,
     ) -> Self {
-        let directory =
-            config.stages_on_disk.then(|| spool_directory.unwrap_or_else(std::env::temp_dir));
+        let directory = config.stages_on_disk.then(|| SpoolDirectory::of(spool));
         Self { keeper, config, memory: memory.min(u32::MAX.into()) as usize, directory }
     }
 }
@@ -106,7 +105,7 @@ impl Sink for Writer<'_> {
             room: Arc::new(Semaphore::new(memory / 2)),
             room_bytes: memory / 2,
             workers: Arc::new(Semaphore::new(config.uploads)),
-            file: OpenFile::new(header, directory.as_deref())?,
+            file: OpenFile::new(header, directory.as_ref())?,
             directory,
             next: Header { number: header.number + 1, ..header },
             snapshots: Vec::new(),
@@ -167,7 +166,7 @@ struct Intake<'a> {
     store: Store,
     tail: Arc<Tail>,
     config: &'a RedoConfig,
-    directory: Option<PathBuf>,
+    directory: Option<SpoolDirectory>,
     max_bytes: usize,
     /// For the bytes of the files that are going up.
     room: Arc<Semaphore>,
@@ -255,8 +254,7 @@ impl Intake<'_> {
     }
 
     async fn seal(&mut self, is_full: bool) -> Result<()> {
-        let file =
-            mem::replace(&mut self.file, OpenFile::new(self.next, self.directory.as_deref())?);
+        let file = mem::replace(&mut self.file, OpenFile::new(self.next, self.directory.as_ref())?);
         let (Header { number, claim, .. }, bytes) = (file.header, file.len());
         self.next.number += 1;
         self.due = None;

@@ -11,6 +11,7 @@ mod local;
 mod metering;
 mod multipart;
 mod s3;
+mod spool;
 #[cfg(test)]
 mod tests;
 
@@ -30,6 +31,7 @@ use local::LocalDirectory;
 pub(crate) use local::ahead::{Payload, WriteAhead};
 #[cfg(feature = "glue")]
 pub(crate) use s3::credentials::provider as aws_credentials;
+pub(crate) use spool::SpoolDirectory;
 
 /// A pointer has few writers, so losing this many races in a row means something else is wrong.
 const RAISE_ATTEMPTS: usize = 10;

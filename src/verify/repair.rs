@@ -18,6 +18,7 @@ use super::{
 use crate::{
     model::{Error, Result},
     sql::quote_name,
+    store::SpoolDirectory,
 };
 
 const SESSION: &str = "SET NAMES utf8mb4, time_zone = '+00:00', foreign_key_checks = 0, \
@@ -62,8 +63,8 @@ impl<'a> Repair<'a> {
                 "leave out --where, or that table",
             ));
         }
-        let directory = request.config.spool.directory.clone().unwrap_or_else(std::env::temp_dir);
-        let scratch = || tempfile::tempfile_in(&directory).map(BufWriter::new).map_err(failure);
+        let directory = SpoolDirectory::of(&request.config.spool);
+        let scratch = || directory.file().map(BufWriter::new).map_err(failure);
         Ok(Some(Self { datafix, database, deletes: scratch()?, inserts: scratch()?, rows: 0 }))
     }
 

@@ -183,7 +183,7 @@ impl Destination for ClaimedLog {
         let keeper = self.keeper()?;
         feed.runtime.block_on(keeper.begin_run(settings, source.position().to_stored()?))?;
         let memory = log_memory(of_feed.memory_quota, &config) / 2;
-        let sink = Writer::new(keeper, &config, memory, of_feed.spool.directory.clone());
+        let sink = Writer::new(keeper, &config, memory, &of_feed.spool);
         feed.pipe(sink, Some(&feed.stop), |outlet| source.stream(stretch, outlet))
     }
 }

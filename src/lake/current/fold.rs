@@ -7,7 +7,6 @@ use std::{
     fs::File,
     io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write},
     mem,
-    path::PathBuf,
     sync::Arc,
 };
 
@@ -16,6 +15,7 @@ use crate::{
     format::decode::row_codec,
     model::{CommitTs, Error, Op, Result, Row, RowBatch, RowId, TableVersion},
     sql::Definition,
+    store::SpoolDirectory,
 };
 
 /// This many runs of one size become one of the next.
@@ -28,26 +28,23 @@ const BATCH_BYTES: usize = 256 << 10;
 pub(crate) struct Limits {
     pub(super) memory: usize,
     pub(super) disk: u64,
-    pub(super) directory: PathBuf,
+    pub(super) directory: SpoolDirectory,
 }
 
 impl Limits {
     pub(crate) fn new(memory_quota: u64, spool: &SpoolConfig) -> Self {
-        let directory = spool.directory.clone().unwrap_or_else(std::env::temp_dir);
+        let directory = SpoolDirectory::of(spool);
         // Where the key changes, one fold is drained into another.
         Self { memory: (memory_quota / 8) as usize, disk: spool.disk_quota, directory }
     }
 
-    /// It has no name, so it goes when the process does.
     pub(in crate::lake) fn scratch_file(&self) -> Result<File> {
-        let file = std::fs::create_dir_all(&self.directory)
-            .and_then(|()| tempfile::tempfile_in(&self.directory));
-        file.map_err(|error| self.failure(&error))
+        self.directory.file().map_err(|error| self.failure(&error))
     }
 
     pub(in crate::lake) fn failure(&self, error: &io::Error) -> Error {
         Error::transient(
-            format!("cannot use {} to sort rows: {error}", self.directory.display()),
+            format!("cannot use {} to sort rows: {error}", self.directory),
             "free some space there, or set spool-base-dir to a writable directory",
         )
     }
@@ -352,7 +349,11 @@ mod tests {
                 row.into_iter().for_each(|value| changes.push(Value::Int(value)));
             }
 
-            let limits = Limits { memory, disk: u64::MAX, directory: std::env::temp_dir() };
+            let limits = Limits {
+                memory,
+                disk: u64::MAX,
+                directory: SpoolDirectory::of(&Default::default()),
+            };
             let (mut fold, mut shuffled) = (Fold::new(table, limits), changes.changes().to_vec());
             random.shuffle(&mut shuffled);
             for change in &shuffled {

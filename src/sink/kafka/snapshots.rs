@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    env,
     fs::File,
     io::{self, BufReader, BufWriter, Read, Seek, Write},
     sync::Arc,
@@ -12,6 +11,7 @@ use super::messages::{Messages, Plan};
 use crate::{
     config::SpoolConfig,
     model::{CommitTs, Error, Result, TableName, TableVersion},
+    store::SpoolDirectory,
 };
 
 pub(super) struct Snapshots {
@@ -88,10 +88,7 @@ impl Spool {
     fn push(&mut self, messages: &Messages, config: &SpoolConfig) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
-            none => {
-                let directory = config.directory.clone().unwrap_or_else(env::temp_dir);
-                none.insert(BufWriter::new(tempfile::tempfile_in(directory)?))
-            }
+            none => none.insert(BufWriter::new(SpoolDirectory::of(config).file()?)),
         };
         let Messages { table, plan, bytes, rows } = messages;
         match self.runs.last_mut() {

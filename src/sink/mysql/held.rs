@@ -1,7 +1,6 @@
 //! A table's changes, waiting on disk until its snapshot is in the target.
 
 use std::{
-    env,
     fs::File,
     io::{self, BufReader, BufWriter, Read, Seek, Write},
     sync::Arc,
@@ -11,6 +10,7 @@ use super::rows::{Line, Plan, Rows};
 use crate::{
     config::SpoolConfig,
     model::{CommitTs, Error, Op, Result},
+    store::SpoolDirectory,
 };
 
 const OPS: [Op; 3] = [Op::Insert, Op::Update, Op::Delete];
@@ -34,10 +34,7 @@ impl Held {
     fn write(&mut self, rows: &Rows, config: &SpoolConfig) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
-            none => {
-                let directory = config.directory.clone().unwrap_or_else(env::temp_dir);
-                none.insert(BufWriter::new(tempfile::tempfile_in(directory)?))
-            }
+            none => none.insert(BufWriter::new(SpoolDirectory::of(config).file()?)),
         };
         let plan = self.plans.iter().position(|plan| Arc::ptr_eq(plan, &rows.plan));
         let plan = plan.unwrap_or_else(|| {

@@ -39,6 +39,7 @@ use crate::{
     model::{CommitTs, Result, StoredPosition},
     mysql::Coordinates,
     sql::Dialect,
+    store::SpoolDirectory,
 };
 use logs::Logs;
 use server::Server;
@@ -67,7 +68,7 @@ impl BinlogSource {
         let spool = SpoolLimits {
             memory: (config.memory_quota / 16).min(MAX_SPOOL_MEMORY) as usize,
             disk: config.spool.disk_quota,
-            directory: config.spool.directory.clone().unwrap_or_else(std::env::temp_dir),
+            directory: SpoolDirectory::of(&config.spool),
         };
         Ok(Self {
             dialect: logs.dialect()?,

@@ -5,12 +5,12 @@
 use std::{
     fs::File,
     io::{self, BufReader, Read, Seek, Write},
-    path::PathBuf,
 };
 
 use crate::{
     model::{Error, READ_ALL_AFRESH, Result},
     mysql::RowsKind,
+    store::SpoolDirectory,
 };
 
 /// The binlog's own code for it, as are the tags of rows.
@@ -23,7 +23,7 @@ const HEADER_BYTES: usize = 5;
 pub(super) struct SpoolLimits {
     pub(super) memory: usize,
     pub(super) disk: u64,
-    pub(super) directory: PathBuf,
+    pub(super) directory: SpoolDirectory,
 }
 
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ pub(super) enum Spooled<'a> {
 
 pub(super) struct Spool {
     limits: SpoolLimits,
-    /// The older events. The file has no name, so it goes when the process does.
+    /// The older events.
     spilled: Option<File>,
     spilled_bytes: u64,
     memory: Vec<u8>,
@@ -92,10 +92,7 @@ impl Spool {
     fn spill(&mut self, body: &[u8]) -> io::Result<()> {
         let file = match &mut self.spilled {
             Some(file) => file,
-            none => {
-                std::fs::create_dir_all(&self.limits.directory)?;
-                none.insert(tempfile::tempfile_in(&self.limits.directory)?)
-            }
+            none => none.insert(self.limits.directory.file()?),
         };
         file.seek(io::SeekFrom::Start(self.spilled_bytes))?;
         file.write_all(&self.memory)?;
@@ -149,10 +146,7 @@ impl Spool {
 
     fn failure(&self, error: &io::Error) -> Error {
         Error::transient(
-            format!(
-                "cannot spool a large transaction in {}: {error}",
-                self.limits.directory.display()
-            ),
+            format!("cannot spool a large transaction in {}: {error}", self.limits.directory),
             "free some space there, or set spool-base-dir to a writable directory",
         )
     }
@@ -188,7 +182,7 @@ mod tests {
         fn events_come_back_whatever_was_spilled_or_rolled_back(
             steps in prop::collection::vec((0..80usize, prop::option::weighted(0.2, 0..9usize)), 0..30),
         ) {
-            let limits = SpoolLimits { memory: 100, disk: 1 << 20, directory: std::env::temp_dir() };
+            let limits = SpoolLimits { memory: 100, disk: 1 << 20, directory: SpoolDirectory::of(&Default::default()) };
             let (mut spool, mut expected) = (Spool::new(&limits), Vec::new());
             for (fill, (length, roll_back_to)) in steps.into_iter().enumerate() {
                 let body = vec![fill as u8; length];

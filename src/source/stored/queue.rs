@@ -1,14 +1,12 @@
 //! The decoded lines of a file, waiting for their turn: in memory while it lasts, then on disk.
 
-use std::{
-    cell::RefCell, collections::VecDeque, fs::File, io, mem, os::unix::fs::FileExt, path::PathBuf,
-    rc::Rc,
-};
+use std::{cell::RefCell, collections::VecDeque, fs::File, io, mem, os::unix::fs::FileExt, rc::Rc};
 
 use super::line::Line;
 use crate::{
     config::FeedConfig,
     model::{Error, Result},
+    store::SpoolDirectory,
 };
 
 const SLOT_BYTES: usize = 32 << 10;
@@ -19,7 +17,7 @@ const BLOCK_BYTES: usize = 28 << 10;
 pub(in crate::source) struct SpoolLimits {
     memory: usize,
     disk: u64,
-    directory: PathBuf,
+    directory: SpoolDirectory,
 }
 
 impl SpoolLimits {
@@ -27,7 +25,7 @@ impl SpoolLimits {
         Self {
             memory: (config.memory_quota / 8) as usize,
             disk: config.spool.disk_quota,
-            directory: config.spool.directory.clone().unwrap_or_else(std::env::temp_dir),
+            directory: SpoolDirectory::of(&config.spool),
         }
     }
 }
@@ -80,8 +78,7 @@ impl Shared {
                  same command again, which resumes",
             ));
         }
-        let file =
-            self.file.take().map_or_else(|| tempfile::tempfile_in(&self.limits.directory), Ok);
+        let file = self.file.take().map_or_else(|| self.limits.directory.file(), Ok);
         let written = file.and_then(|file| self.file.insert(file).write_all_at(part, slot));
         written.map(|()| slot).map_err(|error| self.failure(&error))
     }
@@ -104,7 +101,7 @@ impl Shared {
 
     fn failure(&self, error: &io::Error) -> Error {
         Error::needs_person(
-            format!("cannot use the spool in {}: {error}", self.limits.directory.display()),
+            format!("cannot use the spool in {}: {error}", self.limits.directory),
             "make room there, or set spool-base-dir",
         )
     }
@@ -166,8 +163,11 @@ mod tests {
 
     #[test]
     fn lines_come_back_in_order_and_the_spool_uses_its_room_again() {
-        let limits =
-            SpoolLimits { memory: 64 << 10, disk: 4 << 20, directory: std::env::temp_dir() };
+        let limits = SpoolLimits {
+            memory: 64 << 10,
+            disk: 4 << 20,
+            directory: SpoolDirectory::of(&Default::default()),
+        };
         let images = |n: u64| vec![n as u8; if n == 500 { 100_000 } else { n as usize }];
         let fill = |queue: &mut Queue, lines| {
             for n in 0..lines {
