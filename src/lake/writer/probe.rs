@@ -9,10 +9,6 @@ use crate::{
     store::{Created, Store},
 };
 
-/// MinIO can reset a connection on which it refuses a write, and `object_store` does not repeat a
-/// conditional one.
-const RETRIES: usize = 3;
-
 /// Writes, updates, copies and deletes a small object of its own, and leaves nothing behind.
 pub(crate) async fn probe(uri: &StoreUri, store: &Store) -> Result<()> {
     let StoreUri::Local(root) = uri else { return try_writes(store).await };
@@ -34,19 +30,14 @@ async fn try_writes(store: &Store) -> Result<()> {
     let path = format!("{PRIVATE}/probe-{:032x}", fastrand::u128(..));
     let copy = format!("{path}-copy");
     let _ = store.create(&path, "first".into()).await?;
-    let overwrites = async || -> Result<bool> {
+    let overwrote = async {
         let second = store.create(&path, "second".into()).await?;
         store.raise(&path, "third".into(), |found| found == b"first").await?;
         // This is also the first use of the storage class.
         store.copy_to_data(&path, &copy).await?;
-        Ok(second == Created::Ours || store.copy_to_data(&path, &copy).await?)
+        Ok::<_, Error>(second == Created::Ours || store.copy_to_data(&path, &copy).await?)
     };
-    let mut overwrote = overwrites().await;
-    for _ in 0..RETRIES {
-        if overwrote.as_ref().is_err_and(Error::is_transient) {
-            overwrote = overwrites().await;
-        }
-    }
+    let overwrote = overwrote.await;
     let deleted = futures::future::try_join(store.delete(&path), store.delete(&copy)).await;
     if overwrote? {
         return Err(Error::needs_person(

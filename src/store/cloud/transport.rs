@@ -68,7 +68,19 @@ impl<C: Cloud> HttpService for Transport<C> {
             Ok(HttpResponse::from_parts(head, body.bytes().await?.into()))
         };
         let timed = tokio::time::timeout(allowed, exchange).await;
-        timed.map_err(|elapsed| HttpError::new(HttpErrorKind::Timeout, elapsed))?
+        timed
+            .map_err(|elapsed| HttpError::new(HttpErrorKind::Timeout, elapsed))?
+            .map_err(repeatable)
+    }
+}
+
+/// `object_store` repeats a conditional write whose connection was closed, but not one whose
+/// connection was reset, which MinIO can do as it refuses one. Both are safe to repeat: a write
+/// that went through is then refused, and `Store` looks whose object is there.
+fn repeatable(error: HttpError) -> HttpError {
+    match error.kind() {
+        HttpErrorKind::Interrupted => HttpError::new(HttpErrorKind::Request, error),
+        _ => error,
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     pin::pin,
     sync::{
         Arc, Barrier, Mutex,
-        atomic::{AtomicUsize, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
         mpsc,
     },
     time::Duration,
@@ -26,6 +26,7 @@ pub(super) async fn check(cloud: &Cloud, uri: &str) {
     a_failed_upload_leaves_nothing(cloud, &store).await;
     the_next_writer_aborts_an_abandoned_upload(cloud, &store).await;
     a_lost_reply_is_no_conflict(cloud, &store).await;
+    a_write_is_repeated_after_a_reset(cloud, &store).await;
     a_busy_store_is_asked_again(cloud, &store).await;
     a_request_that_never_ends_is_given_up(cloud, &store).await;
     an_error_shows_only_the_code_of_a_reply(cloud, &store).await;
@@ -90,6 +91,33 @@ async fn a_lost_reply_is_no_conflict(cloud: &Cloud, store: &Store) {
     }
     store.raise("lost/small-pointer", "1".into(), |found| found != b"1").await.unwrap();
     assert!(cloud.open_uploads() == 0 && has_empty_scratch(store).await);
+}
+
+async fn a_write_is_repeated_after_a_reset(cloud: &Cloud, store: &Store) {
+    for is_delivered in [false, true] {
+        let reset_next_write = || {
+            let is_due = AtomicBool::new(true);
+            cloud.intercept(move |request, pass| {
+                if request.method != "PUT" || !is_due.swap(false, SeqCst) {
+                    return pass();
+                } else if is_delivered {
+                    pass();
+                }
+                Some(Response::reset())
+            });
+        };
+        let path = format!("reset/{is_delivered}");
+        for (content, created) in [("1", Created::Ours), ("2", Created::Taken)] {
+            reset_next_write();
+            assert_eq!(store.create(&path, content.into()).await.unwrap(), created);
+        }
+        reset_next_write();
+        store.raise(&path, "3".into(), |found| found == b"1").await.unwrap();
+        reset_next_write();
+        let copy = format!("{path}-copy");
+        store.copy_to_data(&path, &copy).await.unwrap();
+        assert!(holds(store, &copy, &"3".into()).await);
+    }
 }
 
 async fn a_busy_store_is_asked_again(cloud: &Cloud, store: &Store) {

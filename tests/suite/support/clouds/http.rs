@@ -8,6 +8,9 @@ use std::{
     thread,
 };
 
+/// No real status is this.
+const RESET: u16 = 0;
+
 /// Names are in lower case.
 type Headers = BTreeMap<String, String>;
 
@@ -75,6 +78,11 @@ impl Response {
         Self::new(status, format!("<?xml version='1.0'?><Error><Code>{code}</Code></Error>"))
     }
 
+    /// No reply, but a TCP reset.
+    pub fn reset() -> Self {
+        Self::new(RESET, "")
+    }
+
     pub fn with(mut self, name: &str, value: impl ToString) -> Self {
         self.headers.insert(name.into(), value.to_string());
         self
@@ -136,6 +144,9 @@ fn converse(stream: TcpStream, answer: &dyn Fn(Request) -> Option<Response>) -> 
         let Some(mut reply) = answer(Request { method, target, headers, body }) else {
             return Ok(());
         };
+        if reply.status == RESET {
+            return tokio::net::TcpSocket::from_std_stream(stream.into_inner()).set_zero_linger();
+        }
         reply.headers.entry("content-length".into()).or_insert(reply.body.len().to_string());
         let body = if is_head { &[][..] } else { &reply.body };
         let first_line = format!("HTTP/1.1 {} -", reply.status);
