@@ -33,7 +33,7 @@ pub(crate) use requests::{Operation, Requests};
 pub(crate) use schema::{
     BlobSize, Column, ColumnType, Filler, IntSize, TableName, TableSchema, TableVersion,
 };
-pub(crate) use sharing::{Pace, in_current_span, lock};
+pub(crate) use sharing::{Pace, Warned, in_current_span, lock, unless_panic};
 pub(crate) use stream::{
     Attachment, Item, Mark, Named, NoOrigins, Origin, Origins, Outlet, Position, RawRows, Span,
     StoredPosition,

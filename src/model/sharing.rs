@@ -1,11 +1,15 @@
-//! What a feed's threads share.
+//! What the threads of a feed, or the feeds of a process, share.
 
 use std::{
+    collections::BTreeSet,
+    panic::{self, AssertUnwindSafe},
     sync::{Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
-/// A panic ends the run anyway, so a poisoned lock needs no handling of its own.
+use super::{Error, Result};
+
+/// A panic ends the feed anyway, so a poisoned lock needs no handling of its own.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -15,6 +19,25 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) fn in_current_span<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
     let span = tracing::Span::current();
     move || span.in_scope(work)
+}
+
+/// For work that other threads wait on, which a panic would leave waiting for ever.
+pub(crate) fn unless_panic<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(Error::internal(format!("{name} failed"))))
+}
+
+/// The places that a process has given one warning about, however often each is opened.
+pub(crate) struct Warned(Mutex<BTreeSet<String>>);
+
+impl Warned {
+    pub(crate) const fn new() -> Self {
+        Self(Mutex::new(BTreeSet::new()))
+    }
+
+    pub(crate) fn is_first_of(&self, place: impl ToString) -> bool {
+        lock(&self.0).insert(place.to_string())
+    }
 }
 
 /// One rate for all readers together.
@@ -40,5 +63,23 @@ impl Pace {
         let cost = self.rows_per_second.map_or(0.0, |rate| rows as f64 / rate as f64);
         *paid_until = paid_until.max(Instant::now()) + Duration::from_secs_f64(cost);
         *paid_until
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_becomes_an_error_that_ends_the_feed() {
+        let error = unless_panic::<()>("a reader", || panic!("a row's value")).unwrap_err();
+        assert_eq!(error.cause(), "internal error: a reader failed");
+        assert!(!error.is_transient());
+    }
+
+    #[test]
+    fn a_warning_about_one_place_does_not_silence_that_about_another() {
+        let warned = Warned::new();
+        assert_eq!(["a", "b", "a"].map(|place| warned.is_first_of(place)), [true, true, false]);
     }
 }

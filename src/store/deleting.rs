@@ -1,17 +1,16 @@
 //! Deletes, which a bucket may forbid. Nothing that lakefeed promises rests on one.
 
-use std::{collections::BTreeSet, io, sync::Mutex};
+use std::io;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectStoreExt;
 
 use super::{Store, cloud::reply::Reply, location};
-use crate::model::{Operation, Result, lock};
+use crate::model::{Operation, Result, Warned};
 
 const DELETES_AT_ONCE: usize = 32;
 
-/// The stores that this process has warned of, however often each is opened.
-static WARNED_OF: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+static WARNED: Warned = Warned::new();
 
 impl Store {
     /// For an object that does no harm if it stays.
@@ -31,7 +30,7 @@ impl Store {
         };
         match deleted {
             Err(error) if is_forbidden(&error) => {
-                if lock(&WARNED_OF).insert(self.to_string()) {
+                if WARNED.is_first_of(self) {
                     tracing::warn!(
                         "{}. Export goes on and nothing is lost, but old records, expired days and \
                          replaced files stay, and are paid for\n  remedy: allow deletes on the \

@@ -15,7 +15,7 @@ use std::{
 use super::{Feed, Job, STOP_POLL};
 use crate::{
     config::RedoConfig,
-    model::{Error, Flag, Result, in_current_span, lock},
+    model::{Error, Flag, Result, in_current_span, lock, unless_panic},
     redo::{Keeper, Tail},
 };
 pub(super) use logging::LogEnd;
@@ -42,10 +42,12 @@ impl Feed {
 
         let (logged, delivered) = thread::scope(|threads| {
             let delivery = threads.spawn(in_current_span(|| {
-                let delivered = self.keep_delivering(&second, &tail);
+                let delivered =
+                    unless_panic("the sink's thread", || self.keep_delivering(&second, &tail));
                 delivered.inspect_err(|_| self.stop.raise())
             }));
-            let logged = first.keep_trying().inspect_err(|_| self.stop.raise());
+            let logged = unless_panic("the redo log's thread", || first.keep_trying());
+            let logged = logged.inspect_err(|_| self.stop.raise());
             tail.end();
             let mut asked_to_stop = None;
             while !delivery.is_finished() {

@@ -5,7 +5,6 @@ use std::{
     io,
     net::{TcpStream, ToSocketAddrs},
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Once,
     time::Duration,
 };
 
@@ -19,7 +18,7 @@ use mysql_common::{
 use super::{Packets, QueryError, is_timeout, tls};
 use crate::{
     config::{ServerUri, SslMode},
-    model::Error,
+    model::{Error, Warned},
     mysql::{
         ServerVersion,
         cursor::{Cursor, Malformed, Parsed, ensure},
@@ -48,13 +47,14 @@ pub(super) fn log_in(uri: &ServerUri) -> Result<(Packets, ServerVersion)> {
             Ok(()) => {}
             Err(error) if is_timeout(&error) => return Err(error.into()),
             Err(error) if optional => {
-                static WARNING: Once = Once::new();
-                WARNING.call_once(|| {
+                static WARNED: Warned = Warned::new();
+                let server = format!("{}:{}", uri.host, uri.port);
+                if WARNED.is_first_of(&server) {
                     tracing::warn!(
-                        "connecting to a server without TLS, as ssl-mode=PREFERRED allows: the \
+                        "connecting to {server} without TLS, as ssl-mode=PREFERRED allows: the \
                          handshake failed ({error})"
                     );
-                });
+                }
                 (packets, greeting) = greet(uri)?;
             }
             Err(error) => return Err(tls::failure(error)),

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     config::SnapshotConfig,
-    model::{CommitTs, Flag, Mark, Outlet, Progress, Result, lock},
+    model::{CommitTs, Flag, Mark, Outlet, Progress, Result, lock, unless_panic},
     mysql::Coordinates,
     source::Scope,
 };
@@ -64,7 +64,7 @@ impl BinlogSource {
                 IdleClock { server: live.map(|(server, _)| server), last_tick: Instant::now() };
             let mut until = run.until.clone();
             let mut views = live.map(|(server, _)| OldViews::new(server));
-            let mut follow = || loop {
+            let follow = || loop {
                 if until.is_none() && run.winds_up.is_raised() {
                     until = Some(self.logs.end()?);
                 }
@@ -108,7 +108,7 @@ impl BinlogSource {
                     sequencer.take(&step, &reader)?;
                 }
             };
-            let followed = follow();
+            let followed = unless_panic("the binlog's reader", follow);
             // At a target, snapshots that have begun are let finish.
             snapshots.iter().for_each(|snapshots| snapshots.close(followed.is_ok()));
             followed

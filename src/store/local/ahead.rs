@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use bytes::Bytes;
 use object_store::PutPayload;
 use tempfile::NamedTempFile;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::{
     model::{Error, Operation, Result},
@@ -16,10 +16,13 @@ use crate::{
 /// The kernel is asked to begin writing after each so many bytes.
 const WRITEBACK_BYTES: u64 = 2 << 20;
 
+/// For all feeds together, as is the usual limit of 1,024 descriptors.
+static OPEN_FILES: Semaphore = Semaphore::const_new(128);
+
 /// What a new object will hold.
 pub(crate) enum Payload {
     InMemory(PutPayload),
-    Written(NamedTempFile, OwnedSemaphorePermit),
+    Written(NamedTempFile, SemaphorePermit<'static>),
 }
 
 impl From<Bytes> for Payload {
@@ -32,7 +35,7 @@ impl From<Bytes> for Payload {
 pub(crate) struct WriteAhead {
     /// A failure waits here until the file is needed.
     file: io::Result<BufWriter<NamedTempFile>>,
-    permit: OwnedSemaphorePermit,
+    permit: SemaphorePermit<'static>,
     length: u64,
     written_back: u64,
 }
@@ -77,7 +80,7 @@ impl Store {
     /// Nothing for a cloud, or while too many files are being written so.
     pub(crate) fn write_ahead(&self) -> Option<WriteAhead> {
         let local = self.local.as_ref()?;
-        let permit = local.open_files.clone().try_acquire_owned().ok()?;
+        let permit = OPEN_FILES.try_acquire().ok()?;
         let file = local.scratch_file().map(|file| BufWriter::with_capacity(64 << 10, file));
         Some(WriteAhead { file, permit, length: 0, written_back: 0 })
     }
@@ -129,8 +132,11 @@ mod tests {
             assert!(store.get("a/file").await.unwrap().unwrap() == expected);
         }
 
-        let open: Vec<_> = std::iter::from_fn(|| store.write_ahead()).take(1000).collect();
-        assert!(open.len() < 200, "descriptors are bounded");
+        let other = Store::open(&StoreUri::Local(root.path().into()), "other").await.unwrap();
+        let all_of =
+            |store: &Store| Vec::from_iter(std::iter::from_fn(|| store.write_ahead()).take(1000));
+        let open = [all_of(&store), all_of(&other)];
+        assert!(open[0].len() + open[1].len() < 200, "descriptors are bounded for all stores");
         drop(open);
         assert_eq!(store.list("scratch").await.unwrap(), [""; 0]);
     }

@@ -15,29 +15,24 @@ use std::{
 use bytes::Bytes;
 use object_store::{ObjectStore, PutPayload, local::LocalFileSystem, prefix::PrefixStore};
 use tempfile::NamedTempFile;
-use tokio::sync::Semaphore;
 
 use super::Created;
 use crate::model::{Error, Result};
 
 /// The lock is held only across a read and a rename, so a longer wait means a frozen holder.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
-/// Well within the usual limit of 1,024 descriptors.
-const MAX_FILES_WRITTEN_AHEAD: usize = 128;
 const LOCK_NAME: &str = "lock";
 
 pub(super) struct LocalDirectory {
     root: PathBuf,
     scratch: PathBuf,
-    pub(super) open_files: Arc<Semaphore>,
 }
 
 impl LocalDirectory {
     pub(super) fn new(root: &Path, scratch: &str) -> Result<Self> {
         let root = resolve(root)
             .map_err(|error| failure(&format!("cannot use {}", root.display()), &error))?;
-        let open_files = Arc::new(Semaphore::new(MAX_FILES_WRITTEN_AHEAD));
-        Ok(Self { scratch: root.join(scratch), root, open_files })
+        Ok(Self { scratch: root.join(scratch), root })
     }
 
     /// For reading, listing and deleting. The directory need not exist yet.

@@ -23,7 +23,7 @@ use crate::{
     config::SnapshotConfig,
     model::{
         Error, Flag, Outlet, Pace, Progress, READ_ALL_AFRESH, Result, TableName, TableVersion,
-        in_current_span, lock,
+        in_current_span, lock, unless_panic,
     },
     mysql::Coordinates,
     sql::quote_text,
@@ -114,7 +114,7 @@ impl<'a, 's> Snapshots<'a, 's> {
         while gate.readers < self.config.threads.min(left) {
             gate.readers += 1;
             threads.spawn(in_current_span(|| {
-                let outcome = self.read_tables();
+                let outcome = unless_panic("a snapshot's reader", || self.read_tables());
                 let mut gate = lock(&self.gate);
                 gate.readers -= 1;
                 gate.failure =
