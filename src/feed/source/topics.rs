@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// A source that has no position yet.
-pub(super) struct Unplaced(KafkaSource, Arc<Progress>);
+pub(in crate::feed) struct Unplaced(KafkaSource, Arc<Progress>);
 
 struct Placed {
     source: KafkaSource,

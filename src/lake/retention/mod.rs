@@ -1,6 +1,7 @@
 //! What has been merged, archived or removed, and the base images that stand in for it. These
 //! records lie beside the commit log, since writing to the log would fence the feed.
 
+pub(super) mod merged_day;
 pub(super) mod tiers;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -150,7 +150,11 @@ impl Packets {
         Err(io::ErrorKind::UnexpectedEof.into())
     }
 
-    pub(super) fn send_command(&mut self, command: u8, argument: &[u8]) -> io::Result<()> {
+    pub(in crate::mysql) fn send_command(
+        &mut self,
+        command: u8,
+        argument: &[u8],
+    ) -> io::Result<()> {
         self.sequence = 0;
         self.send(&[&[command], argument].concat())
     }

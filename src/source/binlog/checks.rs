@@ -9,7 +9,7 @@ use super::{
     state::State,
 };
 use crate::{
-    model::{Error, Result, TableName},
+    model::{Result, TableName},
     mysql::Connection,
     source::{
         Finding, Scope,

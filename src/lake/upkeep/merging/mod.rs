@@ -5,49 +5,24 @@
 
 mod groups;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 use bytes::Bytes;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use crate::{
     lake::{
-        Condition, DataEntry, Entry, History, Journal, Roster, Tier, Totals,
+        Condition, Entry, History, Journal, Roster, Tier, Totals,
         current::Limits,
         examine,
         layout::{self, LanePaths},
         or_write_off,
         records::record,
-        retention::tiers::Merge,
+        retention::{merged_day::MergedDay, tiers::Merge},
     },
     model::{Attachment, Error, Result},
     store::{Created, Store},
 };
 pub(in crate::lake) use groups::{Directory, Groups, directory, fetch};
-
-/// The files into which one date has been merged. Those of each directory are in order.
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
-pub(super) struct MergedDay {
-    /// By the hash that names the settings under which their rows were published.
-    pub(in crate::lake) files: BTreeMap<String, Vec<DataEntry>>,
-}
-
-impl Merge {
-    pub(in crate::lake) async fn read(&self, store: &Store) -> Result<MergedDay> {
-        let Some(found) = store.get(&self.record).await?.map(Attachment::new) else {
-            return Err(Error::needs_person(
-                format!("{} in {store} is missing", self.record),
-                "if its day has just expired, run the command again; else put it back from a \
-                 backup or an earlier object version",
-            ));
-        };
-        if !self.record.ends_with(&found.hash) {
-            return Err(record::damaged(store, &self.record, "has been altered"));
-        }
-        record::decode(store, &self.record, &found.bytes)
-    }
-}
 
 /// The files of some dates, which must be closed, sorted for merging.
 pub(crate) struct Merger<'a> {
@@ -166,15 +141,4 @@ pub(super) fn unsound(store: &Store, path: &str) -> Error {
         format!("the copy {path} in {store} is not what the lake's files add up to"),
         "nothing was deleted; remove that copy and clean again",
     )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{generated::assert_schema_current, model::Versioned};
-
-    #[test]
-    fn the_published_schema_matches_the_record() {
-        assert_schema_current::<Versioned<MergedDay>>("merged-day");
-    }
 }
