@@ -19,6 +19,8 @@ pub(crate) struct FeedConfig {
     pub(crate) threads: usize,
     /// How long a transient error is retried.
     pub(crate) error_stuck_duration: Duration,
+    #[allow(dead_code)]
+    pub(crate) synced: SyncedStatus,
     pub(crate) spool: SpoolConfig,
     pub(crate) snapshot: SnapshotConfig,
     pub(crate) upkeep: Upkeep,
@@ -58,6 +60,16 @@ impl Default for Flush {
             whole_transactions: false,
         }
     }
+}
+
+/// When the service calls a feed synced.
+#[derive(Clone, Copy, Debug)]
+#[allow(dead_code)]
+pub(crate) struct SyncedStatus {
+    /// For how long nothing must have been written.
+    pub(crate) check_interval: Duration,
+    /// How far the checkpoint may be behind the present.
+    pub(crate) checkpoint_interval: Duration,
 }
 
 /// Where changes wait that do not fit in memory.

@@ -1,6 +1,6 @@
 //! `[catalog.glue]`
 
-use super::settings::Settings;
+use super::{StoreUri, access, settings::Settings};
 use crate::model::{Error, Result};
 
 /// With a database's own name, it stays within the 255 bytes that Glue takes.
@@ -42,6 +42,15 @@ impl GlueConfig {
             database_prefix: checked("database-prefix", is_prefix, &prefix_form)?
                 .unwrap_or_default(),
         }))
+    }
+
+    /// A lake in S3 lends Glue its keys, if it has any.
+    pub(super) fn admitted(self, lake: &StoreUri) -> Result<Self> {
+        if !matches!(lake, StoreUri::S3(s3) if s3.access_key.is_some()) {
+            let endpoint = self.endpoint.as_deref();
+            access::admit_aws_endpoint(endpoint).map_err(|error| error.at("[catalog.glue]"))?;
+        }
+        Ok(self)
     }
 }
 

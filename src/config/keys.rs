@@ -5,6 +5,8 @@
 //! changing it, read it in `load`, and run
 //! `UPDATE_GENERATED=1 cargo test --lib config`.
 
+use serde_json::Value;
+
 use super::kafka::{MECHANISM, TIMEOUT};
 use super::kind::{
     Kind::{self, Any, Bool, Bytes, Choice, Count, Millis, Numbers, Text, Texts},
@@ -25,7 +27,6 @@ pub(super) struct Key {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Role {
     /// `default` is TOML, or empty if there is none.
-    #[cfg_attr(not(test), expect(dead_code, reason = "only the generators of docs read these"))]
     Honoured { default: &'static str, meaning: &'static str },
     /// Has no meaning here, and gets a warning.
     Ignored { why: &'static str },
@@ -37,6 +38,10 @@ pub(super) enum Role {
 pub(super) const REPEATED: [&str; 5] =
     ["filter.event-filters", "routes", "masks", "sink.column-selectors", "sink.dispatchers"];
 
+/// The tables that switch something on by being there.
+pub(super) const SWITCHES: [&str; 2] =
+    ["catalog.glue", "sink.kafka-config.glue-schema-registry-config"];
+
 pub(super) const TIDB_ONLY: &str = "only a TiDB cluster has a use for it";
 const ONE_PROCESS: &str = "a feed is one process, with no cluster to schedule or tune";
 const PULSAR_ONLY: &str = "there is no Pulsar sink";
@@ -46,6 +51,7 @@ pub(super) const ALWAYS_UTC: &str =
 pub(super) const ONE_TIMEOUT: &str = "`read-timeout` bounds connecting and writing too";
 pub(super) const SIZES_STATEMENTS: &str = "statements are plain text, as long as the server takes";
 const PARTITIONING: Kind = Choice(&["default", "table", "index-value", "rowid", "columns", "ts"]);
+const SECONDS: Kind = Count(0, A_CENTURY / 1000);
 const A_CENTURY: u64 = 876_000 * 3_600_000;
 
 #[rustfmt::skip]
@@ -59,6 +65,7 @@ const TABLES: &[(&str, &[Key])] = &[
         key("changefeed-error-stuck-duration", Millis(1, A_CENTURY), "'30m'", "How long a failing source or store is retried."),
         ignored("check-gc-safe-point enable-table-monitor enable-sync-point sync-point-interval sync-point-retention bdr-mode active-active-progress-interval active-active-sync-stats-interval", TIDB_ONLY),
         ignored("performance-mode event-collector-batch-count event-collector-batch-bytes", ONE_PROCESS),
+        ignored("enable-redo-io-check", "`lakefeed check` tries the redo log's storage"),
         ignored("enable-old-value", "a binlog always has the old row; `sink.csv.output-old-value` writes it to CSV"),
         not_built("enable-active-active", &["false"], "active-active replication"),
     ]),
@@ -75,6 +82,7 @@ const TABLES: &[(&str, &[Key])] = &[
         key("ignore-delete-value-expr", Text, "''", "Leaves out deletes whose row meets this condition."),
         key("ignore-update-old-value-expr", Text, "''", "Leaves out updates whose old row meets this condition."),
         key("ignore-update-new-value-expr", Text, "''", "Leaves out updates whose new row meets this condition."),
+        not_built("ignore-update-only-columns", &["[]"], "leaving out updates by the columns that they change"),
     ]),
     ("routes", &[
         key("matcher", Texts, "", "The tables that this [route](routing.md) applies to."),
@@ -203,6 +211,7 @@ const TABLES: &[(&str, &[Key])] = &[
         key("debezium-decimal-handling-mode", Choice(&["precise", "string"]), "'precise'", "Debezium: the type of DECIMAL and BIGINT UNSIGNED."),
         ignored("max-batch-size encoding-format", OTHER_PROTOCOLS),
         ignored("output-row-key", TIDB_ONLY),
+        not_built("avro-include-before-value", &["false"], "the old row in Avro"),
     ]),
     ("sink.kafka-config.large-message-handle", &[
         key("large-message-handle-option", Choice(&["none", "claim-check", "handle-key-only"]), "'none'", "What becomes of a [row too large](kafka-sink.md#large-rows) for its topic. `handle-key-only` is refused."),
@@ -226,7 +235,10 @@ const TABLES: &[(&str, &[Key])] = &[
         key("columns", Texts, "[]", "The columns of `columns`."),
         not_built("target-schema target-table", &["''"], "routing by a dispatcher, in place of `[[routes]]`"),
     ]),
-    ("sink.debezium", &[key("output-old-value", Bool, "true", "Whether an update has `before`.")]),
+    ("sink.debezium", &[
+        key("output-old-value", Bool, "true", "Whether an update has `before`."),
+        ignored("include-start-ts", TIDB_ONLY),
+    ]),
     ("sink.open", &[ignored("output-old-value", OTHER_PROTOCOLS)]),
     ("sink.pulsar-config", &[
         ignored("authentication-token token-from-file basic-user-name basic-password auth-tls-certificate-path auth-tls-private-key-path tls-trust-certs-file-path tls-key-file-path tls-certificate-file", PULSAR_ONLY),
@@ -245,7 +257,7 @@ const TABLES: &[(&str, &[Key])] = &[
         ignored("time-zone", ALWAYS_UTC),
         ignored("timeout write-timeout", ONE_TIMEOUT),
         ignored("max-multi-update-row max-multi-update-row-size enable-multi-statement enable-cache-prepared-statement", SIZES_STATEMENTS),
-        ignored("tidb-txn-mode", TIDB_ONLY),
+        ignored("tidb-txn-mode async-ddl-timeout", TIDB_ONLY),
     ]),
     ("catalog", &[]),
     ("catalog.glue", &[
@@ -265,6 +277,7 @@ const TABLES: &[(&str, &[Key])] = &[
         key("use-file-backend", Bool, "false", "Fills log files in `spool-base-dir`, and has the sink read them back, to use less memory."),
         key("compression", Choice(&["none", "lz4"]), "'none'", "Of the rows in log files."),
         key("retention", Millis(0, A_CENTURY), "'0s'", "How long log files are kept after the sink has passed them, for older copies of the sink."),
+        ignored("event-collector-batch-count", ONE_PROCESS),
     ]),
     ("consistent.memory-usage", &[
         key("memory-quota-percentage", Count(0, 90), "50", "The log's share of `memory-quota`. The sink has the rest."),
@@ -272,7 +285,10 @@ const TABLES: &[(&str, &[Key])] = &[
     ]),
     ("scheduler", &[ignored("enable-table-across-nodes region-threshold write-key-threshold region-count-per-span region-count-refresh-interval scheduling-task-count-per-node enable-splittable-check force-split balance-score-threshold min-traffic-percentage max-traffic-percentage", ONE_PROCESS)]),
     ("integrity", &[ignored("integrity-check-level corruption-handle-level", "it checks TiDB's row checksums; binlog checksums are always verified")]),
-    ("synced-status", &[ignored("synced-check-interval checkpoint-interval", "it tunes a route of TiCDC's HTTP API")]),
+    ("synced-status", &[
+        key("synced-check-interval", SECONDS, "300", "The seconds for which a feed must have written nothing before the service's `synced` route calls it synced. Here and below, 0 means the default."),
+        key("checkpoint-interval", SECONDS, "15", "The seconds by which its checkpoint may then be behind the present."),
+    ]),
 ];
 
 /// What comes of changing a key for a feed that exists.
@@ -326,6 +342,15 @@ pub(super) fn all() -> impl Iterator<Item = Key> {
     })
 }
 
+pub(super) fn find(table: &str, name: &str) -> Option<Key> {
+    all().find(|key| key.table == table && key.name == name)
+}
+
+/// The inverse of [`join`].
+pub(super) fn split(path: &str) -> (&str, &str) {
+    path.rsplit_once('.').unwrap_or(("", path))
+}
+
 /// The dotted path of `name` in `table`.
 pub(super) fn join(table: &str, name: &str) -> String {
     if table.is_empty() { name.to_owned() } else { format!("{table}.{name}") }
@@ -338,6 +363,19 @@ pub(super) fn tables() -> impl Iterator<Item = &'static str> {
 impl Key {
     pub(super) fn path(&self) -> String {
         join(self.table, self.name)
+    }
+
+    pub(super) fn default(&self) -> Option<Value> {
+        let Role::Honoured { default, .. } = self.role else { return None };
+        serde_json::to_value(default.parse::<toml::Value>().ok()?).ok()
+    }
+
+    pub(super) fn description(&self) -> String {
+        match self.role {
+            Role::Honoured { meaning, .. } => meaning.to_owned(),
+            Role::NotBuilt { feature, .. } => format!("Not supported yet: {feature}."),
+            Role::Ignored { why } => format!("Ignored: {why}."),
+        }
     }
 
     /// With a remark, which may be empty.

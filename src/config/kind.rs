@@ -1,9 +1,9 @@
-//! The types and ranges of settings, and the one way each is read from TOML or from a URI.
+//! The types and ranges of settings, and the one way each is read from a document or a URI.
 
 use std::{fmt, time::Duration};
 
 use jiff::SignedDuration;
-use toml::de::DeValue;
+use serde_json::Value;
 
 use super::uri::Query;
 use crate::model::{Error, Result};
@@ -32,7 +32,7 @@ pub(super) enum Kind {
 }
 
 /// A value that is of its kind and in range.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum Checked {
     Bool(bool),
     Number(u64),
@@ -82,22 +82,19 @@ impl Kind {
         }
     }
 
-    pub(super) fn read_toml(self, value: &DeValue) -> Option<Checked> {
+    pub(super) fn read(self, value: &Value) -> Option<Checked> {
         match (self, value) {
-            (Self::Bool, DeValue::Boolean(value)) => Some(Checked::Bool(*value)),
-            (Self::Bool | Self::Count(..), DeValue::String(_)) => None,
-            (_, DeValue::String(text)) => self.read_text(text),
-            (_, DeValue::Integer(number)) => {
-                self.read_integer(u64::from_str_radix(number.as_str(), number.radix()).ok()?)
-            }
-            (Self::Texts, DeValue::Array(items)) => {
-                let texts = items.iter().map(|item| item.get_ref().as_str().map(str::to_owned));
+            (Self::Bool, Value::Bool(value)) => Some(Checked::Bool(*value)),
+            (Self::Bool | Self::Count(..), Value::String(_)) => None,
+            (_, Value::String(text)) => self.read_text(text),
+            (_, Value::Number(number)) => self.read_integer(number.as_u64()?),
+            (Self::Texts, Value::Array(items)) => {
+                let texts = items.iter().map(|item| item.as_str().map(str::to_owned));
                 texts.collect::<Option<_>>().map(Checked::Texts)
             }
-            (Self::Numbers, DeValue::Array(items)) => {
-                let number = |item| Self::Count(0, UNBOUNDED).read_toml(item)?.try_into().ok();
-                let numbers = items.iter().map(|item| number(item.get_ref()));
-                numbers.collect::<Option<_>>().map(Checked::Numbers)
+            (Self::Numbers, Value::Array(items)) => {
+                let number = |item| Self::Count(0, UNBOUNDED).read(item)?.try_into().ok();
+                items.iter().map(number).collect::<Option<_>>().map(Checked::Numbers)
             }
             _ => None,
         }

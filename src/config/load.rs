@@ -6,7 +6,8 @@ use super::{
     BinaryEncoding, CanalOptions, ColumnFilter, ColumnSelector, Compression, CsvOptions,
     DateSeparator, EventFilter, FeedConfig, Flush, Format, GlueConfig, LayoutStyle, Mask, MaskKeys,
     Output, ParquetOptions, RedoConfig, Route, Selection, Skips, SnapshotConfig, SpoolConfig,
-    TableFilter, Upkeep,
+    SyncedStatus, TableFilter, Upkeep, access,
+    document::Document,
     filter::expand,
     kind::{Kind, UNBOUNDED},
     settings::{Ignored, Settings},
@@ -21,12 +22,21 @@ impl FeedConfig {
         config_file: Option<&Path>,
         time_zone: Option<&str>,
     ) -> Result<Self> {
+        let document = config_file.map(Document::read).transpose()?;
+        Self::from_document(sink_uri, document.as_ref(), time_zone)
+    }
+
+    pub(super) fn from_document(
+        sink_uri: &str,
+        document: Option<&Document>,
+        time_zone: Option<&str>,
+    ) -> Result<Self> {
         let in_uri = |error: Error| error.at("the sink URI");
         let (sink, parameters, uri_warnings) = SinkDraft::split(sink_uri).map_err(in_uri)?;
         let mut given = Settings::from_uri(parameters).map_err(in_uri)?;
         let mut ignored = Ignored::default();
-        if let Some(path) = config_file {
-            given.add_file(path, &mut ignored)?;
+        if let Some(document) = document {
+            given.add(document, &mut ignored)?;
         }
         let sink = sink.finish(&mut given, &mut ignored)?;
         let mask_keys = MaskKeys::load(&mut given)?;
@@ -41,11 +51,14 @@ impl FeedConfig {
             error_stuck_duration: given
                 .take("changefeed-error-stuck-duration")
                 .unwrap_or(Duration::from_mins(30)),
-            spool: spool(&mut given),
+            synced: synced(&mut given),
+            spool: spool(&mut given)?,
             snapshot: snapshot(&mut given),
             redo: RedoConfig::load(&mut given, sink.store().ok(), &mut ignored)?,
             upkeep: Upkeep::load(&mut given, sink.store().ok())?,
-            glue: GlueConfig::load(&mut given)?.filter(|_| sink.store().is_ok()),
+            glue: (GlueConfig::load(&mut given)?.zip(sink.store().ok()))
+                .map(|(glue, lake)| glue.admitted(lake))
+                .transpose()?,
             sink,
             warnings: uri_warnings.iter().map(|text| format!("the sink URI: {text}")).collect(),
         };
@@ -131,7 +144,7 @@ pub(super) fn table_rules(rules: Vec<String>, path: &str) -> Result<Vec<String>>
 fn output(given: &mut Settings, time_zone: Option<&str>) -> Result<Output> {
     let default = Output::default();
     let selectors = given.take_entries("sink.column-selectors").into_iter().map(column_selector);
-    let terminator = given.take("sink.terminator").filter(|text: &String| !text.is_empty());
+    let terminator = given.take_text("sink.terminator");
     let digits = given.take::<u64>("sink.file-index-digit");
     let format = match given.take::<String>("sink.protocol").as_deref() {
         Some("canal-json") => Format::CanalJson(canal_options(given)),
@@ -298,13 +311,25 @@ fn threads(given: &mut Settings) -> usize {
     cap.min(cores as u64) as usize
 }
 
-fn spool(given: &mut Settings) -> SpoolConfig {
-    let directory = given.take::<String>("sink.cloud-storage-config.spool-base-dir");
-    let disk_quota = given.take("sink.cloud-storage-config.spool-disk-quota");
-    SpoolConfig {
-        directory: directory.filter(|path| !path.is_empty()).map(Into::into),
-        disk_quota: disk_quota.unwrap_or(SpoolConfig::default().disk_quota),
+/// As in TiCDC, 0 means the default.
+fn synced(given: &mut Settings) -> SyncedStatus {
+    let mut seconds = |path, default| {
+        Duration::from_secs(given.take(path).filter(|seconds| *seconds > 0).unwrap_or(default))
+    };
+    SyncedStatus {
+        check_interval: seconds("synced-status.synced-check-interval", 300),
+        checkpoint_interval: seconds("synced-status.checkpoint-interval", 15),
     }
+}
+
+fn spool(given: &mut Settings) -> Result<SpoolConfig> {
+    let directory = given.take_text("sink.cloud-storage-config.spool-base-dir");
+    let directory = directory.map(access::named_path).transpose();
+    let disk_quota = given.take("sink.cloud-storage-config.spool-disk-quota");
+    Ok(SpoolConfig {
+        directory: directory.map_err(|error| error.at("`spool-base-dir`"))?,
+        disk_quota: disk_quota.unwrap_or(SpoolConfig::default().disk_quota),
+    })
 }
 
 fn snapshot(given: &mut Settings) -> SnapshotConfig {

@@ -1,11 +1,11 @@
 //! `[masking]`: the keys of masks, from the environment or from files. Only a key's fingerprint is
 //! ever shown or stored.
 
-use std::{env, fmt, path::Path};
+use std::{fmt, path::Path};
 
 use aws_lc_rs::hmac;
 
-use super::{Secret, read_text_file, settings::Settings};
+use super::{Secret, access, read_text_file, settings::Settings};
 use crate::model::{Error, Result};
 
 const KEY_ENV: &str = "LAKEFEED_MASK_KEY";
@@ -71,19 +71,18 @@ pub(crate) struct MaskKeys {
 
 impl MaskKeys {
     pub(super) fn load(given: &mut Settings) -> Result<Self> {
-        let mut text = |path| given.take::<String>(path).filter(|text| !text.is_empty());
+        let mut text = |path| given.take_text(path);
         let (file, variable) = (text("masking.key-file"), text("masking.key-env"));
         let previous_variable = text("masking.previous-key-env");
         let current = match file {
             Some(file) => Some(from_file(&file, "masking.key-file")?),
-            None => from_env(variable.as_deref().unwrap_or(KEY_ENV), "masking.key-env")?,
+            None => from_env(variable, KEY_ENV, "masking.key-env")?,
         };
         let path = "masking.previous-key-files";
         let files: Vec<String> = given.take(path).unwrap_or_default();
         let mut previous: Vec<_> =
             files.iter().map(|f| from_file(f, path)).collect::<Result<_>>()?;
-        let variable = previous_variable.as_deref().unwrap_or(PREVIOUS_KEY_ENV);
-        previous.extend(from_env(variable, "masking.previous-key-env")?);
+        previous.extend(from_env(previous_variable, PREVIOUS_KEY_ENV, "masking.previous-key-env")?);
         Ok(Self { current, previous })
     }
 
@@ -121,6 +120,7 @@ impl MaskKeys {
 
 /// Errors name the setting and not its value, which may be a key in the wrong place.
 fn from_file(path: &str, setting: &str) -> Result<MaskKey> {
+    access::allowed_path(Path::new(path)).map_err(|error| error.at(setting))?;
     let text = read_text_file(Path::new(path), "file", 1).map_err(|error| {
         let why = error.cause().rsplit(": ").next().unwrap_or_default();
         let remedy = format!("give the path of a text file that holds the key; {MAKE_ONE}");
@@ -129,11 +129,12 @@ fn from_file(path: &str, setting: &str) -> Result<MaskKey> {
     text.and_then(|text| MaskKey::new(&text)).map_err(|error| error.at(setting))
 }
 
-fn from_env(variable: &str, setting: &str) -> Result<Option<MaskKey>> {
-    let key = match env::var(variable) {
-        Ok(text) if !text.is_empty() => MaskKey::new(&text).map(Some),
-        Ok(_) | Err(env::VarError::NotPresent) => Ok(None),
-        Err(env::VarError::NotUnicode(_)) => Err(Error::usage("it is not UTF-8", MAKE_ONE)),
-    };
+fn from_env(named: Option<String>, default: &str, setting: &str) -> Result<Option<MaskKey>> {
+    let variable = named.as_deref().unwrap_or(default);
+    if variable == default && !access::permits(variable) {
+        return Ok(None);
+    }
+    let text = access::named_variable(variable).map_err(|error| error.at(setting))?;
+    let key = text.filter(|text| !text.is_empty()).map(|text| MaskKey::new(&text)).transpose();
     key.map_err(|error| error.at(format_args!("{variable} ({setting})")))
 }

@@ -105,19 +105,13 @@ fn key_schema(key: Key) -> Value {
         Kind::Numbers => json!({"type": "array", "items": {"type": "integer", "minimum": 0}}),
         Kind::Any => json!({}),
     };
-    schema["description"] = match key.role {
-        Role::Honoured { default, meaning } => {
-            if !default.is_empty() {
-                schema["default"] = from_toml(default);
-            }
-            meaning.into()
-        }
-        Role::NotBuilt { off, feature } => {
-            schema["enum"] = off.iter().copied().map(from_toml).collect();
-            format!("Not supported yet: {feature}.").into()
-        }
-        Role::Ignored { why } => format!("Ignored: {why}.").into(),
-    };
+    if let Some(default) = key.default() {
+        schema["default"] = default;
+    }
+    if let Role::NotBuilt { off, .. } = key.role {
+        schema["enum"] = off.iter().copied().map(from_toml).collect();
+    }
+    schema["description"] = key.description().into();
     schema
 }
 
@@ -128,7 +122,7 @@ fn table_schema(table: &str) -> Value {
         schema["properties"][key.name] = key_schema(*key);
     }
     for path in keys::tables() {
-        let (parent, name) = path.rsplit_once('.').unwrap_or(("", path));
+        let (parent, name) = keys::split(path);
         if parent == table {
             schema["properties"][name] = table_schema(path);
         }

@@ -1,20 +1,16 @@
 //! Checks a sink URI's parameters and a config file against the list of keys. Either may hold
 //! secrets, so errors name keys and lines, never values.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Range,
-    path::Path,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use toml::de::{DeTable, DeValue};
+use serde_json::Value;
 
 use super::{
+    document::{Document, Table},
     keys::{self, Key, Role},
     kind::{Checked, Kind},
     nearest,
     store_uri::SinkParameter,
-    text_file,
 };
 use crate::model::{Error, Result};
 
@@ -57,20 +53,18 @@ impl Settings {
         Ok(settings)
     }
 
-    /// Adds the file's keys, except those that are set already.
-    pub(super) fn add_file(&mut self, path: &Path, ignored: &mut Ignored) -> Result<()> {
-        let text = text_file::read(path, "config file")?;
-        let mut file = File { path, text: &text, ignored };
-        let table = DeTable::parse(&text).map_err(|error| {
-            let cause = format!("this is not valid TOML: {}", error.message());
-            let remedy = "correct that line; strings need quotes, and '...' keeps backslashes";
-            file.at(error.span().unwrap_or_default(), Error::usage(cause, remedy))
-        })?;
-        file.read_table("", table.get_ref(), self)
+    /// Adds the document's keys, except those that are set already.
+    pub(super) fn add(&mut self, document: &Document, ignored: &mut Ignored) -> Result<()> {
+        Reader { document, ignored }.read_table("", "", &document.root, self)
     }
 
     pub(super) fn take<T: TryFrom<Checked>>(&mut self, path: &str) -> Option<T> {
         self.values.remove(path)?.try_into().ok()
+    }
+
+    /// An empty string counts as none.
+    pub(super) fn take_text(&mut self, path: &str) -> Option<String> {
+        self.take(path).filter(|text: &String| !text.is_empty())
     }
 
     /// Leaves it to be taken.
@@ -114,53 +108,53 @@ impl Settings {
     }
 }
 
-struct File<'a> {
-    path: &'a Path,
-    text: &'a str,
+struct Reader<'a> {
+    document: &'a Document,
     ignored: &'a mut Ignored,
 }
 
-impl File<'_> {
-    fn at(&self, span: Range<usize>, error: Error) -> Error {
-        let line = 1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
-        error.at(format_args!("{}, line {line}", self.path.display()))
-    }
-
-    fn read_table(&mut self, table: &str, entries: &DeTable, into: &mut Settings) -> Result<()> {
-        let mut entries = Vec::from_iter(entries);
-        entries.sort_by_key(|(name, _)| name.span().start);
+impl Reader<'_> {
+    fn read_table(
+        &mut self,
+        table: &str,
+        pointer: &str,
+        entries: &Table,
+        into: &mut Settings,
+    ) -> Result<()> {
         for (name, value) in entries {
-            let (span, name, value) = (name.span(), name.get_ref().as_ref(), value.get_ref());
-            let path = keys::join(table, name);
+            let (path, pointer) = (keys::join(table, name), format!("{pointer}/{name}"));
+            let document = self.document;
+            let here = |error| document.at(&pointer, error);
             let misshapen = |form: String| {
-                Error::usage(format!("`{path}` has the wrong form"), format!("write it as {form}"))
+                here(Error::usage(
+                    format!("`{path}` has the wrong form"),
+                    format!("write it as {form}"),
+                ))
             };
-            if let Some(key) = keys::all().find(|key| key.table == table && key.name == name) {
-                self.read_key(key, value, into).map_err(|error| self.at(span, error))?;
+            if let Some(key) = keys::find(table, name) {
+                self.read_key(key, value, into).map_err(here)?;
             } else if keys::REPEATED.contains(&path.as_str()) {
                 let tables: Vec<_> = value
                     .as_array()
-                    .and_then(|items| items.iter().map(|item| item.get_ref().as_table()).collect())
-                    .ok_or_else(|| self.at(span, misshapen(format!("[[{path}]]"))))?;
-                for entries in tables {
+                    .and_then(|items| items.iter().map(Value::as_object).collect())
+                    .ok_or_else(|| misshapen(format!("[[{path}]]")))?;
+                for (index, entries) in tables.into_iter().enumerate() {
                     let mut entry = Settings::default();
-                    self.read_table(&path, entries, &mut entry)?;
+                    self.read_table(&path, &format!("{pointer}/{index}"), entries, &mut entry)?;
                     into.repeated.entry(path.clone()).or_default().push(entry);
                 }
             } else if keys::tables().any(|known| known == path) {
-                let entries = value.as_table();
-                let entries =
-                    entries.ok_or_else(|| self.at(span, misshapen(format!("[{path}]"))))?;
-                self.read_table(&path, entries, into)?;
+                let entries = value.as_object().ok_or_else(|| misshapen(format!("[{path}]")))?;
+                self.read_table(&path, &pointer, entries, into)?;
                 into.tables.insert(path);
             } else {
-                return Err(self.at(span, unknown(table, name)));
+                return Err(here(unknown(table, name)));
             }
         }
         Ok(())
     }
 
-    fn read_key(&mut self, key: Key, value: &DeValue, into: &mut Settings) -> Result<()> {
+    fn read_key(&mut self, key: Key, value: &Value, into: &mut Settings) -> Result<()> {
         let path = key.path();
         match key.role {
             _ if into.values.contains_key(&path) => {}
@@ -169,7 +163,7 @@ impl File<'_> {
             // TiCDC writes an empty string for a choice that was not made.
             _ if matches!(key.kind, Kind::Choice(_)) && value.as_str() == Some("") => {}
             Role::Honoured { .. } => {
-                let checked = key.kind.read_toml(value).ok_or_else(|| key.kind.refusal(&path))?;
+                let checked = key.kind.read(value).ok_or_else(|| key.kind.refusal(&path))?;
                 into.values.insert(path, checked);
             }
         }
@@ -178,12 +172,11 @@ impl File<'_> {
 }
 
 /// Spells a value as the `off` values of keys are spelled, if it could be one of them.
-fn spell(value: &DeValue) -> Option<String> {
+fn spell(value: &Value) -> Option<String> {
     match value {
-        DeValue::Boolean(value) => Some(value.to_string()),
-        DeValue::Integer(number) => Some(number.as_str().to_owned()),
-        DeValue::String(text) => Some(format!("'{}'", text.to_ascii_lowercase())),
-        DeValue::Array(items) if items.is_empty() => Some("[]".to_owned()),
+        Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
+        Value::String(text) => Some(format!("'{}'", text.to_ascii_lowercase())),
+        Value::Array(items) if items.is_empty() => Some("[]".to_owned()),
         _ => None,
     }
 }
@@ -199,10 +192,10 @@ fn require_off(name: &str, value: Option<String>, off: &[&str], feature: &str) -
 }
 
 /// Suggests the same name in another table, else a like name in this one, else one anywhere.
-fn unknown(table: &str, name: &str) -> Error {
+pub(super) fn unknown(table: &str, name: &str) -> Error {
     let mut keys = Vec::from_iter(keys::all());
     keys.sort_by_key(|key| !matches!(key.role, Role::Honoured { .. }));
-    let tables = keys::tables().map(|path| path.rsplit_once('.').unwrap_or(("", path)));
+    let tables = keys::tables().map(keys::split);
     let known = Vec::from_iter(keys.iter().map(|key| (key.table, key.name)).chain(tables));
     let here = known.iter().filter(|known| known.0 == table).map(|known| known.1);
     let named = |name| known.iter().copied().find(|known| known.1 == name);
@@ -211,7 +204,7 @@ fn unknown(table: &str, name: &str) -> Error {
         .or_else(|| nearest(name, known.iter().map(|known| known.1)).and_then(named));
     let remedy = match suggestion {
         Some(("", near)) if !table.is_empty() => {
-            format!("did you mean `{near}`, above the first [table]?")
+            format!("did you mean `{near}`, at the top level, above the first [table]?")
         }
         Some((table, near)) => format!("did you mean `{}`?", keys::join(table, near)),
         None => "remove it; docs/configuration.md lists the keys".to_owned(),

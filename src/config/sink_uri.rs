@@ -1,11 +1,10 @@
 //! Where changes go: a lake in a store, another server, or Kafka.
 
-use std::{env, fmt};
+use std::fmt;
 
 use super::{
-    KafkaSink, ServerUri, StoreUri,
-    kafka::KafkaUri,
-    kafka_sink::{self, is_for_kafka},
+    KafkaSink, ServerUri, StoreUri, access,
+    kafka::{self, KafkaUri, is_for_kafka},
     keys,
     settings::{Ignored, Settings},
     source_uri::Address,
@@ -42,6 +41,12 @@ const IGNORED_PARAMETERS: [(&str, &str); 5] = [
     ("tidb-txn-mode has-vector-type", keys::TIDB_ONLY),
     ("transaction-atomicity", "every transaction is atomic"),
 ];
+
+/// Those that a server's URI has only as a sink.
+pub(super) fn parameters() -> impl Iterator<Item = &'static str> {
+    let ignored = IGNORED_PARAMETERS.into_iter().flat_map(|(names, _)| names.split(' '));
+    KEY_PARAMETERS.into_iter().map(|(name, _)| name).chain(ignored)
+}
 
 #[derive(Clone, Debug)]
 pub(crate) enum SinkUri {
@@ -84,7 +89,7 @@ impl SinkDraft {
     /// Also the parameters that set config keys, and warnings about those with no effect.
     pub(super) fn split(uri: &str) -> Result<(Self, Vec<SinkParameter>, Vec<String>)> {
         if let Some(mut uri) = KafkaUri::parse(uri)? {
-            let (parameters, warnings) = kafka_sink::split(&mut uri)?;
+            let (parameters, warnings) = kafka::split_sink_uri(&mut uri)?;
             return Ok((Self::Kafka(uri), parameters, warnings));
         }
         let scheme =
@@ -140,7 +145,7 @@ impl SinkDraft {
             query.add_default(name, given.take(&path(name)));
         }
         let known = KEY_PARAMETERS.map(|(name, _)| name);
-        let password = || env::var(PASSWORD_VARIABLE).ok();
+        let password = || access::default_variable(PASSWORD_VARIABLE);
         let server = address
             .finish(query, &known, None, password)
             .map_err(|error| error.at("the sink URI"))?;

@@ -6,26 +6,31 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{BinlogUri, SourceUri, StoreUri};
+use super::{BinlogUri, SourceUri, StoreUri, access};
+use crate::model::Result;
 
 const BINLOG_MAGIC: &[u8] = b"\xfebin";
 const EXTENSIONS: [&str; 3] = ["json", "jsonl", "ndjson"];
 
 /// `path` is a file, a directory or a glob. What cannot be read is left for the binlog's reader,
 /// which says why.
-pub(super) fn classify(path: PathBuf) -> SourceUri {
+pub(super) fn classify(path: PathBuf) -> Result<SourceUri> {
+    access::allowed_glob(&path)?;
     if holds_lake(&path) {
-        return SourceUri::Lake(StoreUri::Local(path));
+        let lake = StoreUri::Local(path);
+        return access::admit_place(&lake).map(|()| SourceUri::Lake(lake));
     }
     let mut files = match (path.is_file(), path.read_dir()) {
         (true, _) => vec![path.clone()],
         (_, Ok(entries)) => entries.flatten().map(|entry| entry.path()).collect(),
         _ => glob::glob(&path.to_string_lossy()).into_iter().flatten().flatten().collect(),
     };
+    // Any of them may be a link. The binlog's reader takes hidden files too.
+    files.iter().filter(|file| file.is_file()).try_for_each(|file| access::allowed_path(file))?;
     files.retain(|file| file.is_file() && (*file == path || !is_hidden(file)));
     let (canal, others): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| is_json(file));
     if canal.is_empty() || others.iter().any(|file| head(file).starts_with(BINLOG_MAGIC)) {
-        return SourceUri::Binlog(BinlogUri::Files(path));
+        return Ok(SourceUri::Binlog(BinlogUri::Files(path)));
     }
     for file in others.iter().filter(|file| !head(file).is_empty()) {
         tracing::warn!("leaving out {}, which does not look like canal-json", file.display());
@@ -36,7 +41,7 @@ pub(super) fn classify(path: PathBuf) -> SourceUri {
     let named = |file: PathBuf| {
         (file.strip_prefix(root).unwrap_or(&file).to_string_lossy().into_owned(), file)
     };
-    SourceUri::CanalFiles { files: canal.into_iter().map(named).collect(), named: path }
+    Ok(SourceUri::CanalFiles { files: canal.into_iter().map(named).collect(), named: path })
 }
 
 fn holds_lake(path: &Path) -> bool {

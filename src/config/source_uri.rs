@@ -1,14 +1,14 @@
 //! Where changes come from: a server, binlog files, a lake, files of canal-json, or Kafka.
 
 use std::{
-    env, fmt,
+    fmt,
     net::Ipv6Addr,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use super::{
-    Secret, StoreUri,
+    Secret, StoreUri, access,
     kafka::KafkaUri,
     kind::Kind,
     source_path::classify,
@@ -20,6 +20,11 @@ use crate::model::{Error, Result};
 const PARAMETERS: [&str; 6] =
     ["ssl-mode", "ssl-ca", "ssl-cert", "ssl-key", "read-timeout", "password-file"];
 const PASSWORD_VARIABLES: [&str; 2] = ["LAKEFEED_SOURCE_PASSWORD", "MYSQL_PWD"];
+
+/// Those of a server's URI.
+pub(super) fn parameters() -> impl Iterator<Item = &'static str> {
+    PARAMETERS.into_iter().chain(["server-id"])
+}
 
 #[derive(Clone, Debug)]
 pub(crate) enum SourceUri {
@@ -93,15 +98,15 @@ impl SourceUri {
         let scheme = uri::split_scheme(uri);
         let parsed = match scheme.as_ref().map(|(scheme, rest)| (scheme.as_str(), *rest)) {
             Some(("mysql" | "mariadb", rest)) => {
-                let variable = |name: &str| env::var(name).ok();
-                let server = ServerUri::parse(rest.trim_end(), password_file, variable);
+                let server =
+                    ServerUri::parse(rest.trim_end(), password_file, access::default_variable);
                 server.map(|server| Self::Binlog(BinlogUri::Server(server)))
             }
-            None if !has_parameters => uri::bare_path(uri).map(classify),
-            Some(("file", rest)) if !has_parameters => uri::file_path(rest).map(classify),
+            None if !has_parameters => uri::bare_path(uri).and_then(classify),
+            Some(("file", rest)) if !has_parameters => uri::file_path(rest).and_then(classify),
             None | Some(("file" | "local" | "s3" | "gcs" | "gs" | "azure" | "azblob", _)) => {
                 return Ok(match StoreUri::parse(uri)? {
-                    StoreUri::Local(path) => classify(path),
+                    StoreUri::Local(path) => classify(path).map_err(at_uri)?,
                     bucket => Self::Lake(bucket),
                 });
             }
@@ -122,8 +127,7 @@ impl ServerUri {
     ) -> Result<Self> {
         let (address, mut query) = Address::parse(after_scheme, PASSWORD_VARIABLES[0])?;
         let server_id = Kind::Count(1, u32::MAX.into()).take_from(&mut query, "server-id")?;
-        let set = |name| variable(name).filter(|value| !value.is_empty());
-        let password = || PASSWORD_VARIABLES.into_iter().find_map(set);
+        let password = || PASSWORD_VARIABLES.into_iter().find_map(variable);
         let server = address.finish(query, &["server-id"], password_file, password)?;
         Ok(Self { server_id: server_id.and_then(|id: u64| id.try_into().ok()), ..server })
     }
@@ -177,7 +181,7 @@ impl Address {
     ) -> Result<ServerUri> {
         let tls = Tls::take_from(&mut query)?;
         let timeout = Kind::Millis(2_000, 86_400_000).take_from(&mut query, "read-timeout")?;
-        let named_file = query.take("password-file")?.map(PathBuf::from);
+        let named_file = query.take_path("password-file")?;
         // Not a warning: a misspelt `ssl-mode` would quietly give up its protection.
         let known = [&PARAMETERS, others].concat();
         if let Some(unknown) = query.unknown(&known).into_iter().next() {
@@ -187,9 +191,7 @@ impl Address {
         let Self { host, port, user, password } = self;
         let password = match password_file.or(named_file.as_deref()) {
             _ if !password.expose().is_empty() => password,
-            Some(file) => {
-                Secret::new(text_file::read(file, "password file")?.trim_end_matches(['\r', '\n']))
-            }
+            Some(file) => Secret::new(text_file::read_secret(file, "password file")?),
             None => Secret::new(last_resort().unwrap_or_default()),
         };
         Ok(ServerUri {
@@ -219,7 +221,7 @@ pub(super) fn host_and_port(address: &str, default_port: u16) -> Option<(&str, u
 
 impl Tls {
     fn take_from(query: &mut Query) -> Result<Self> {
-        let mut path = |name| query.take(name).map(|path| path.map(PathBuf::from));
+        let mut path = |name| query.take_path(name);
         let (ca, cert, key) = (path("ssl-ca")?, path("ssl-cert")?, path("ssl-key")?);
         if cert.is_some() != key.is_some() {
             return Err(Error::usage(

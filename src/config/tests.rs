@@ -60,7 +60,7 @@ fn each_honoured_key_has_its_documented_default_and_another_value_changes_the_co
     {
         let Role::Honoured { default, meaning } = key.role else { continue };
         // They are tried beside `KafkaSink`.
-        if kafka_sink::is_for_kafka(&key.path()) {
+        if kafka::is_for_kafka(&key.path()) {
             continue;
         }
         if key.table == "catalog.glue" && !cfg!(feature = "glue") {

@@ -2,15 +2,23 @@
 
 use std::{fs::File, io::Read, path::Path};
 
+use super::access::allowed_path;
 use crate::model::{Error, Result};
 
 const MAX_MIB: u64 = 16;
 
-/// `what` names the file in errors.
+/// For a file that a setting names. `what` names it in errors.
 pub(super) fn read(path: &Path, what: &str) -> Result<String> {
+    allowed_path(path).map_err(|error| error.at(format_args!("the {what}")))?;
     read_text_file(path, what, MAX_MIB)
 }
 
+/// Without the line break that editors and `echo` add.
+pub(super) fn read_secret(path: &Path, what: &str) -> Result<String> {
+    read(path, what).map(|text| text.trim_end_matches(['\r', '\n']).to_owned())
+}
+
+/// For a path that was checked when it was named.
 pub(crate) fn read_text_file(path: &Path, what: &str, max_mib: u64) -> Result<String> {
     let refuse = |why: &str, remedy| {
         Error::usage(format!("cannot read the {what} {}: {why}", path.display()), remedy)

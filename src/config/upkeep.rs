@@ -1,12 +1,10 @@
 //! Merging, expiry, archival and compaction.
 
-use std::{
-    path::{self, PathBuf},
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 use super::{
-    ArchiveChoice, DateSeparator, ImageRule, Output, Schedule, StoreUri, settings::Settings,
+    ArchiveChoice, DateSeparator, ImageRule, Output, Schedule, StoreUri, access::real_path,
+    settings::Settings,
 };
 use crate::model::{Error, Result};
 
@@ -116,13 +114,7 @@ pub(super) fn overlap(a: &StoreUri, b: &StoreUri) -> bool {
 /// The service that holds a store, and its path there.
 fn place(uri: &StoreUri) -> (Option<&str>, PathBuf) {
     let service = match uri {
-        StoreUri::Local(root) => {
-            let root = path::absolute(root).unwrap_or_else(|_| root.clone());
-            let real = root.ancestors().find_map(|existing| {
-                Some(existing.canonicalize().ok()?.join(root.strip_prefix(existing).ok()?))
-            });
-            return (None, real.unwrap_or(root));
-        }
+        StoreUri::Local(root) => return (None, real_path(root).unwrap_or_else(|| root.clone())),
         StoreUri::S3(s3) => &s3.endpoint,
         StoreUri::Gcs(gcs) => &gcs.endpoint,
         StoreUri::Azure(azure) if azure.endpoint.is_some() => &azure.endpoint,

@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 
-use super::nearest;
+use super::{
+    access::{allowed_path, named_path},
+    nearest,
+};
 use crate::model::{Error, Result};
 
 /// The scheme in lower case, and what follows `://`. A bare path has neither.
@@ -31,24 +34,29 @@ pub(super) fn file_path(rest: &str) -> Result<PathBuf> {
             "write three slashes, as in file:///data/lake, or leave out file://",
         ));
     }
-    decode(path).map(PathBuf::from)
+    decode(path).and_then(named_path)
 }
 
 /// Refuses what is more likely a mistyped URI, since paths are logged and created.
 pub(super) fn bare_path(text: &str) -> Result<PathBuf> {
     let first_part = text.split('/').next().unwrap_or_default();
-    if text.trim().is_empty() || (first_part.contains(':') && !Path::new(first_part).exists()) {
-        return Err(Error::usage(
-            "it is neither a URI nor a path",
-            "start a URI with its scheme, as in mysql://user@host:3306/ or s3://bucket/prefix, and \
-             a path that holds a colon with ./",
-        ));
+    let exists = |path| allowed_path(path).is_ok() && path.exists();
+    if text.trim().is_empty() || (first_part.contains(':') && !exists(Path::new(first_part))) {
+        return Err(neither());
     }
     // A shell does not expand the tilde of a quoted argument.
-    Ok(match (text.strip_prefix("~/"), std::env::home_dir()) {
+    named_path(match (text.strip_prefix("~/"), std::env::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),
         _ => text.into(),
     })
+}
+
+pub(super) fn neither() -> Error {
+    Error::usage(
+        "it is neither a URI nor a path",
+        "start a URI with its scheme, as in mysql://user@host:3306/ or s3://bucket/prefix, and a \
+         path that holds a colon with ./",
+    )
 }
 
 /// The parameters that nothing has taken yet.
@@ -66,11 +74,14 @@ impl Query {
     pub(super) fn parse(query: &str) -> Result<Self> {
         let parameter = |(pair, position): (&str, usize)| {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-            let name = decode(name)?.trim().to_ascii_lowercase().replace('_', "-");
-            Ok(Parameter { name, value: decode(value)?, position })
+            Ok(Parameter { name: Self::name(name)?, value: decode(value)?, position })
         };
         let pairs = query.split('&').filter(|pair| !pair.is_empty());
         pairs.zip(1..).map(parameter).collect::<Result<_>>().map(Self)
+    }
+
+    pub(super) fn name(spelled: &str) -> Result<String> {
+        Ok(decode(spelled)?.trim().to_ascii_lowercase().replace('_', "-"))
     }
 
     /// Gives a parameter a value, unless it has one.
@@ -90,22 +101,35 @@ impl Query {
         Ok(value.filter(|value| !value.is_empty()))
     }
 
+    pub(super) fn take_path(&mut self, name: &str) -> Result<Option<PathBuf>> {
+        let path = self.take(name)?.map(named_path).transpose();
+        path.map_err(|error| error.at(format_args!("`{name}`")))
+    }
+
     /// A sentence about each parameter that is left.
     pub(super) fn unknown(&self, known: &[&str]) -> Vec<String> {
-        let describe = |Parameter { name, value, position }: &Parameter| match nearest(
-            name,
-            known.iter().copied(),
-        ) {
+        let describe = |given: &Parameter| {
+            Self::describe_unknown(&given.name, &given.value, given.position, known)
+        };
+        self.0.iter().map(describe).collect()
+    }
+
+    pub(super) fn describe_unknown(
+        name: &str,
+        value: &str,
+        position: usize,
+        known: &[&str],
+    ) -> String {
+        match nearest(name, known.iter().copied()) {
             Some(near) if strsim::damerau_levenshtein(name, near) <= 3 => {
                 format!("parameter `{name}` is unknown; did you mean `{near}`?")
             }
             Some(near) => format!("parameter number {position} is unknown; did you mean `{near}`?"),
             // Only a later one can be the tail of a secret with an & in it.
-            None if *position == 1 && name.len() <= 16 && !value.is_empty() => {
+            None if position == 1 && name.len() <= 16 && !value.is_empty() => {
                 format!("parameter `{name}` is unknown")
             }
             None => format!("parameter number {position} is unknown (in a value, write & as %26)"),
-        };
-        self.0.iter().map(describe).collect()
+        }
     }
 }

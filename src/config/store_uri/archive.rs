@@ -69,7 +69,8 @@ impl StoreUri {
     /// service. Nothing if it has another endpoint: what a lake says must not send credentials to
     /// a host that the user has not named.
     pub(crate) fn beside(&self, whereabouts: &str) -> Result<Option<Self>> {
-        let (other, ..) = Self::split_in_any_class(whereabouts)?;
+        let (other, ..) =
+            Self::split_place(whereabouts).map_err(|error| error.at("the lake's archive"))?;
         let is_same_host = self.endpoint() == other.endpoint();
         Ok(match (self, other) {
             (Self::S3(own), Self::S3(other)) if is_same_host => {

@@ -4,7 +4,7 @@ use base64_simd::STANDARD as BASE64;
 
 use super::parts::{bucket_and_prefix, choice, endpoint, word};
 use crate::{
-    config::{Secret, uri::Query},
+    config::{Secret, access, uri::Query},
     model::{Error, Result},
 };
 
@@ -33,6 +33,8 @@ pub(crate) struct AzureUri {
     pub(crate) encryption_scope: Option<String>,
     /// In Base64.
     pub(crate) encryption_key: Option<Secret>,
+    /// An API caller chose the endpoint, so only the variables that are allowed count.
+    pub(in crate::config) is_foreign: bool,
 }
 
 impl AzureUri {
@@ -52,6 +54,7 @@ impl AzureUri {
             access_tier: choice(query, "access-tier", &["Hot", "Cool", "Cold", "Archive"])?,
             encryption_scope: word(query, "encryption-scope")?,
             encryption_key: query.take("encryption-key")?.map(Secret::new),
+            is_foreign: false,
         };
         parsed.validate()?;
         Ok(parsed)
@@ -59,6 +62,8 @@ impl AzureUri {
 
     /// Fills in what the URI leaves out from the variables that TiCDC and the Azure CLI read.
     pub(crate) fn or_from(&self, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let variable =
+            |name: &str| variable(name).filter(|_| !self.is_foreign || access::permits(name));
         let first = |names: &[&str]| names.iter().find_map(|name| variable(name));
         let mut uri = self.clone();
         uri.account_name = uri

@@ -51,10 +51,11 @@ impl GcsUri {
 
 /// Errors name the path, so it must not be the key itself.
 fn path(text: &str) -> Result<PathBuf> {
-    uri::bare_path(text).ok().filter(|_| !text.contains('{')).ok_or_else(|| {
-        Error::usage(
+    if text.contains('{') {
+        return Err(Error::usage(
             "`credentials-file` is not the path of a file",
             "save the key, and give its path",
-        )
-    })
+        ));
+    }
+    uri::bare_path(text).map_err(|error| error.at("`credentials-file`"))
 }

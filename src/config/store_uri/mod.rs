@@ -11,7 +11,7 @@ mod tests;
 use std::{fmt, path::PathBuf};
 
 use super::{
-    keys,
+    access, keys,
     uri::{self, Query},
 };
 use crate::model::{Error, Result};
@@ -26,6 +26,11 @@ const PARAMETERS: [(&str, &[&str]); 3] =
 
 /// A config key, and the value that a URI gives it.
 pub(super) type SinkParameter = (keys::Key, String);
+
+pub(super) fn parameters() -> impl Iterator<Item = &'static str> {
+    let own = PARAMETERS.into_iter().flat_map(|(_, names)| names).copied().chain(["provider"]);
+    own.chain(keys::all().filter(|key| key.in_uri).map(|key| key.name))
+}
 
 #[derive(Clone, Debug)]
 pub(crate) enum StoreUri {
@@ -52,6 +57,12 @@ impl StoreUri {
     }
 
     fn split_in_any_class(uri: &str) -> Result<(Self, Vec<SinkParameter>, Vec<String>)> {
+        let mut parts = Self::split_place(uri)?;
+        access::admit_identity(&mut parts.0).map(|()| parts)
+    }
+
+    /// For a URI whose credentials come from elsewhere.
+    fn split_place(uri: &str) -> Result<(Self, Vec<SinkParameter>, Vec<String>)> {
         let (location, query) = uri.split_once('?').unwrap_or((uri, ""));
         if location.split_once('&').is_some_and(|(_, rest)| rest.contains('=')) {
             return Err(Error::usage(
@@ -71,6 +82,7 @@ impl StoreUri {
                 other => return Err(unsupported(other)),
             },
         };
+        access::admit_place(&store)?;
         let mut known: Vec<_> = PARAMETERS.iter().flat_map(|(_, names)| *names).copied().collect();
         // The store has taken its own, so whatever is left of these belongs to another.
         for name in &known {

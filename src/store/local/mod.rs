@@ -7,7 +7,7 @@ use std::{
     fs::{self, File, TryLockError},
     io::{self, ErrorKind, Read, Write},
     os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -73,7 +73,7 @@ impl LocalDirectory {
 
     /// Returns false if `to` exists.
     pub(super) async fn link(self: &Arc<Self>, from: &str, to: &str) -> Result<bool> {
-        let from = self.root.join(from);
+        let from = self.below_root(from)?;
         self.write(to, move |_, target| unless_exists(fs::hard_link(from, target))).await
     }
 
@@ -112,6 +112,17 @@ impl LocalDirectory {
         clear.await.map_err(|e| failure(&format!("cannot clear {}", self.scratch.display()), &e))
     }
 
+    /// A path may come from a record in the store, which anyone could have written.
+    fn below_root(&self, path: &str) -> Result<PathBuf> {
+        if Path::new(path).components().all(|part| matches!(part, Component::Normal(_))) {
+            return Ok(self.root.join(path));
+        }
+        Err(Error::needs_person(
+            format!("a record in {} names a file outside it", self.root.display()),
+            "check that nothing but lakefeed writes there",
+        ))
+    }
+
     /// Runs `place` off the async threads, with the target's directory made before it and synced
     /// after it.
     async fn write<T: Send + 'static>(
@@ -119,7 +130,7 @@ impl LocalDirectory {
         path: &str,
         place: impl FnOnce(&Self, &Path) -> io::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (this, target) = (self.clone(), self.root.join(path));
+        let (this, target) = (self.clone(), self.below_root(path)?);
         tokio::task::spawn_blocking(move || {
             let directory = target.parent().unwrap_or(&this.root);
             make_directories(directory)

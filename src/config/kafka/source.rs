@@ -4,10 +4,13 @@ use std::{fmt, path::Path, time::Duration};
 
 use regex::Regex;
 
-use super::{KafkaCluster, kafka::KafkaUri, kind::Kind, text_file};
-use crate::model::{Error, Result};
+use super::{KafkaCluster, KafkaUri};
+use crate::{
+    config::{kind::Kind, text_file},
+    model::{Error, Result},
+};
 
-const PARAMETERS: [&str; 4] = ["protocol", "group", "topic-pattern", "session-timeout"];
+pub(super) const PARAMETERS: [&str; 4] = ["protocol", "group", "topic-pattern", "session-timeout"];
 const MAX_NAME: usize = 249;
 
 #[derive(Clone, Debug)]
@@ -33,10 +36,12 @@ pub(crate) enum MessageProtocol {
 }
 
 impl KafkaSourceUri {
-    pub(super) fn parse(mut uri: KafkaUri, password_file: Option<&Path>) -> Result<Self> {
+    pub(in crate::config) fn parse(
+        mut uri: KafkaUri,
+        password_file: Option<&Path>,
+    ) -> Result<Self> {
         if let Some(file) = password_file {
-            let password = text_file::read(file, "password file")?;
-            let password = password.trim_end_matches(['\r', '\n']).to_owned();
+            let password = text_file::read_secret(file, "password file")?;
             uri.query.add_default("sasl-password", Some(password));
         }
         let query = &mut uri.query;

@@ -1,16 +1,18 @@
 //! How to reach a Kafka cluster, for a source and a sink alike.
 
-use std::{env, fmt, path::PathBuf, time::Duration};
+use std::{fmt, path::PathBuf, time::Duration};
 
-use super::{
-    Secret,
-    kind::Kind,
-    plain_address,
-    source_uri::host_and_port,
-    text_file,
-    uri::{self, Query},
+use crate::{
+    config::{
+        Secret, access,
+        kind::Kind,
+        plain_address,
+        source_uri::host_and_port,
+        text_file,
+        uri::{self, Query},
+    },
+    model::{Error, Result},
 };
-use crate::model::{Error, Result};
 
 /// The parameters that [`KafkaUri::finish`] takes.
 pub(super) const PARAMETERS: [&str; 17] = [
@@ -32,8 +34,8 @@ pub(super) const PARAMETERS: [&str; 17] = [
     "sasl-oauth-grant-type",
     "sasl-oauth-audience",
 ];
-pub(super) const TIMEOUT: Kind = Kind::Millis(1_000, 300_000);
-pub(super) const MECHANISM: Kind =
+pub(in crate::config) const TIMEOUT: Kind = Kind::Millis(1_000, 300_000);
+pub(in crate::config) const MECHANISM: Kind =
     Kind::Choice(&["plain", "scram-sha-256", "scram-sha-512", "oauthbearer", "gssapi"]);
 
 #[derive(Clone, Debug)]
@@ -78,7 +80,7 @@ pub(crate) struct OauthClient {
 }
 
 /// A `kafka://` or `kafka+ssl://` URI, from which each end first takes its own parameters.
-pub(super) struct KafkaUri {
+pub(in crate::config) struct KafkaUri {
     brokers: Vec<String>,
     asks_for_tls: bool,
     /// Decoded, with no slash at either end.
@@ -88,7 +90,7 @@ pub(super) struct KafkaUri {
 
 impl KafkaUri {
     /// Nothing if the URI has another scheme.
-    pub(super) fn parse(uri: &str) -> Result<Option<Self>> {
+    pub(in crate::config) fn parse(uri: &str) -> Result<Option<Self>> {
         let scheme =
             uri::split_scheme(uri).filter(|(scheme, _)| scheme == "kafka" || scheme == "kafka+ssl");
         let Some((scheme, rest)) = scheme else { return Ok(None) };
@@ -147,7 +149,7 @@ impl KafkaUri {
 
 fn tls(query: &mut Query, is_asked_for: bool) -> Result<Option<KafkaTls>> {
     let mut file = |name| {
-        let path = query.take(name)?.map(PathBuf::from);
+        let path = query.take_path(name)?;
         // The client would only say that it cannot be created.
         let read = |path: &PathBuf| text_file::read(path, &format!("`{name}` file"));
         path.as_ref().map(read).transpose().map(|_| path)
@@ -181,7 +183,7 @@ fn sasl(query: &mut Query, variable: &str) -> Result<Option<Sasl>> {
     let scope = oauth("scopes")?.map(|scopes| scopes.replace(',', " "));
     let form = [("grant_type", grant), ("scope", scope), ("audience", oauth("audience")?)];
 
-    let from_environment = env::var(variable).ok().filter(|secret| !secret.is_empty());
+    let from_environment = access::default_variable(variable);
     let lacks = |name: &str| {
         let remedy = format!("give it; {variable} may hold the password or the client's secret");
         Error::usage(format!("`sasl-mechanism` needs `{name}`"), remedy)

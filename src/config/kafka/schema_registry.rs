@@ -1,9 +1,9 @@
 //! Where the schemas of Avro messages are kept.
 
-use super::{
-    S3Uri, Secret, glue::is_region, kafka_sink::text, plain_address, settings::Settings, uri,
+use crate::{
+    config::{S3Uri, Secret, access, glue::is_region, plain_address, settings::Settings, uri},
+    model::{Error, Result},
 };
-use crate::model::{Error, Result};
 
 const GLUE: &str = "sink.kafka-config.glue-schema-registry-config";
 
@@ -27,7 +27,7 @@ pub(crate) struct GlueRegistry {
 
 impl SchemaRegistry {
     pub(super) fn load(given: &mut Settings) -> Result<Self> {
-        match (text(given, "sink.schema-registry"), given.has_table(GLUE)) {
+        match (given.take_text("sink.schema-registry"), given.has_table(GLUE)) {
             (Some(url), false) => confluent(&url).ok_or_else(|| {
                 let remedy = "write http://host:8081, or https://user:password@host";
                 Error::usage("`schema-registry` has the wrong form", remedy)
@@ -57,7 +57,7 @@ fn glue(given: &mut Settings) -> Result<GlueRegistry> {
             "use `schema-registry`, or build lakefeed with its default features",
         ));
     }
-    let mut key = |name| text(given, &format!("{GLUE}.{name}"));
+    let mut key = |name| given.take_text(&format!("{GLUE}.{name}"));
     let wrong =
         |what: &str| Error::usage(format!("[{GLUE}] is incomplete"), format!("give {what}"));
     let account = S3Uri {
@@ -72,12 +72,17 @@ fn glue(given: &mut Settings) -> Result<GlueRegistry> {
     let address = |text: String| {
         plain_address(&text).ok_or_else(|| wrong("`endpoint` a plain http:// or https:// address"))
     };
+    let endpoint = key("endpoint").map(address).transpose()?;
+    if account.access_key.is_none() {
+        access::admit_aws_endpoint(endpoint.as_deref())
+            .map_err(|error| error.at(format_args!("[{GLUE}]")))?;
+    }
     Ok(GlueRegistry {
         name: key("registry-name").ok_or_else(|| wrong("`registry-name`"))?,
         region: key("region")
             .filter(|region| is_region(region))
             .ok_or_else(|| wrong("`region` a code such as \"eu-west-1\""))?,
-        endpoint: key("endpoint").map(address).transpose()?,
+        endpoint,
         account,
     })
 }

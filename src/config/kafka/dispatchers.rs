@@ -1,7 +1,9 @@
 //! `[[sink.dispatchers]]`: which topic and partition a table's rows go to.
 
-use super::{kafka_sink::text, load::table_rules, settings::Settings};
-use crate::model::{Error, Result, TableName};
+use crate::{
+    config::{load::table_rules, settings::Settings},
+    model::{Error, Result, TableName},
+};
 
 const MAX_TOPIC_LENGTH: usize = 249;
 const SCHEMA: &str = "{schema}";
@@ -39,7 +41,7 @@ impl Dispatcher {
         let matcher = given.take(&path("matcher")).unwrap_or_default();
         let columns = given.take::<Vec<String>>(&path("columns")).filter(|all| !all.is_empty());
         let mut first_of =
-            |names: &[&str]| names.iter().find_map(|name| text(&mut given, &path(name)));
+            |names: &[&str]| names.iter().find_map(|name| given.take_text(&path(name)));
         let topic = first_of(&["topic"]);
         topic.as_deref().map(|topic| check_expression(topic, is_avro)).transpose()?;
         let (rule, index) =

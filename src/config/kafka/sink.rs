@@ -3,15 +3,20 @@
 use std::{fmt, time::Duration};
 
 use super::{
-    CanalOptions, Dispatcher, KafkaCluster, SchemaRegistry, StoreUri,
-    dispatchers::is_topic_name,
-    kafka::{self, KafkaUri},
-    keys::{self, Key, Role},
-    load::canal_options,
-    settings::{Ignored, Settings},
-    store_uri::SinkParameter,
+    Dispatcher, KafkaCluster, SchemaRegistry,
+    cluster::{self, KafkaUri},
+    is_topic_name,
 };
-use crate::model::{Error, Result};
+use crate::{
+    config::{
+        CanalOptions, StoreUri,
+        keys::{self, Key, Role},
+        load::canal_options,
+        settings::{Ignored, Settings},
+        store_uri::SinkParameter,
+    },
+    model::{Error, Result},
+};
 
 const TABLE: &str = "sink.kafka-config";
 const CODEC: &str = "sink.kafka-config.codec-config";
@@ -88,7 +93,7 @@ pub(crate) struct ClaimCheck {
 }
 
 /// Whether no other kind of sink has a use for the key.
-pub(super) fn is_for_kafka(path: &str) -> bool {
+pub(in crate::config) fn is_for_kafka(path: &str) -> bool {
     // TiCDC reads that one for storage too.
     path.starts_with(TABLE) && !path.ends_with("codec-config.enable-tidb-extension")
         || path.starts_with("sink.dispatchers.")
@@ -101,17 +106,19 @@ fn applies(path: &str) -> bool {
 
 /// The keys that the URI can set, but for those about the connection. Of two with one name, the
 /// first counts.
-fn uri_keys() -> Vec<Key> {
+pub(super) fn uri_keys() -> Vec<Key> {
     let is_own = |key: &Key| [CODEC, TABLE, LARGE].contains(&key.table);
     let is_general = |key: &Key| (key.table == "sink" || key.in_uri) && applies(&key.path());
     let mut all = Vec::from_iter(keys::all().filter(|key| is_own(key) || is_general(key)));
-    all.retain(|key| !kafka::PARAMETERS.contains(&key.name));
+    all.retain(|key| !cluster::PARAMETERS.contains(&key.name));
     all.sort_by_key(|key| key.table != CODEC);
     all
 }
 
 /// Takes the parameters that set config keys, and warns about those with no effect.
-pub(super) fn split(uri: &mut KafkaUri) -> Result<(Vec<SinkParameter>, Vec<String>)> {
+pub(in crate::config) fn split_sink_uri(
+    uri: &mut KafkaUri,
+) -> Result<(Vec<SinkParameter>, Vec<String>)> {
     let (mut parameters, mut warnings) = (Vec::new(), Vec::new());
     for key in uri_keys() {
         match (uri.query.take(key.name)?, key.role) {
@@ -126,7 +133,7 @@ pub(super) fn split(uri: &mut KafkaUri) -> Result<(Vec<SinkParameter>, Vec<Strin
 }
 
 impl KafkaSink {
-    pub(super) fn load(
+    pub(in crate::config) fn load(
         mut uri: KafkaUri,
         given: &mut Settings,
         ignored: &mut Ignored,
@@ -137,7 +144,7 @@ impl KafkaSink {
         };
         given.discard(is_for_others, ignored, "it applies to another kind of sink");
         let path = |name| keys::join(TABLE, name);
-        for name in kafka::PARAMETERS {
+        for name in cluster::PARAMETERS {
             uri.query.add_default(name, given.take_as_text(&path(name)));
         }
         let default_topic = uri.path.clone();
@@ -145,7 +152,7 @@ impl KafkaSink {
         let cluster = uri.finish(&known, password_variable);
         let cluster = cluster.map_err(|error| error.at("the sink URI"))?;
 
-        let checkpoint_topic = text(given, &path("checkpoint-topic"));
+        let checkpoint_topic = given.take_text(&path("checkpoint-topic"));
         for (what, topic) in [
             ("the sink URI's path", Some(&default_topic)),
             ("`checkpoint-topic`", checkpoint_topic.as_ref()),
@@ -190,15 +197,10 @@ impl KafkaSink {
     }
 }
 
-/// An empty string counts as none.
-pub(super) fn text(given: &mut Settings, path: &str) -> Option<String> {
-    given.take(path).filter(|text: &String| !text.is_empty())
-}
-
 fn protocol(given: &mut Settings) -> Result<Protocol> {
     let codec = |name| keys::join(CODEC, name);
     let is_text =
-        |given: &mut Settings, name| text(given, &codec(name)).map(|mode| mode == "string");
+        |given: &mut Settings, name| given.take_text(&codec(name)).map(|mode| mode == "string");
     let extension =
         |given: &mut Settings| given.take(&codec("enable-tidb-extension")) == Some(true);
     Ok(match given.take::<String>("sink.protocol").as_deref() {
@@ -236,10 +238,12 @@ fn protocol(given: &mut Settings) -> Result<Protocol> {
 
 fn claim_check(given: &mut Settings, protocol: &Protocol) -> Result<Option<ClaimCheck>> {
     let path = |name| keys::join(LARGE, name);
-    let uri = text(given, &path("claim-check-storage-uri"));
+    let uri = given.take_text(&path("claim-check-storage-uri"));
     let is_raw = given.take(&path("claim-check-raw-value")).unwrap_or(false);
-    let (cause, remedy) = match (text(given, &path("large-message-handle-option")).as_deref(), uri)
-    {
+    let (cause, remedy) = match (
+        given.take_text(&path("large-message-handle-option")).as_deref(),
+        uri,
+    ) {
         (None | Some("none"), None) => return Ok(None),
         (None | Some("none"), Some(_)) => (
             "`claim-check-storage-uri` is set, but `large-message-handle-option` is not",
