@@ -65,7 +65,7 @@ const TABLES: &[(&str, &[Key])] = &[
         key("changefeed-error-stuck-duration", Millis(1, A_CENTURY), "'30m'", "How long a failing source or store is retried."),
         ignored("check-gc-safe-point enable-table-monitor enable-sync-point sync-point-interval sync-point-retention bdr-mode active-active-progress-interval active-active-sync-stats-interval", TIDB_ONLY),
         ignored("performance-mode event-collector-batch-count event-collector-batch-bytes", ONE_PROCESS),
-        ignored("enable-redo-io-check", "`lakefeed check` tries the redo log's storage"),
+        ignored("enable-redo-io-check", "the redo log's storage is always checked"),
         ignored("enable-old-value", "a binlog always has the old row; `sink.csv.output-old-value` writes it to CSV"),
         not_built("enable-active-active", &["false"], "active-active replication"),
     ]),

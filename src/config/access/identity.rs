@@ -59,10 +59,11 @@ pub(in crate::config) fn admit_aws_endpoint(endpoint: Option<&str>) -> Result<()
 
 fn admit_azure(azure: &mut AzureUri) -> Result<()> {
     azure.is_foreign = true;
-    let filled = azure.or_from(|name| default_variable(name).filter(|_| is_lent(name)))?;
+    let filled = azure.or_from(lent)?;
     // That variable could choose the machine's identity in place of the principal.
+    let choice = env::var("AZURE_TOKEN_CREDENTIALS").unwrap_or_default().to_ascii_lowercase();
     let has_principal = AZURE_PRINCIPAL.into_iter().all(is_lent)
-        && env::var_os("AZURE_TOKEN_CREDENTIALS").is_none();
+        && matches!(choice.trim(), "" | "prod" | "environmentcredential");
     match filled.account_key.is_some() || filled.sas_token.is_some() || has_principal {
         true => Ok(()),
         false => Err(refusal("`account-key` or `sas-token`", "AZURE_STORAGE_KEY")),
@@ -78,7 +79,12 @@ fn is_clouds_own(endpoint: &str) -> bool {
 }
 
 fn is_lent(name: &str) -> bool {
-    default_variable(name).is_some_and(|value| !value.trim().is_empty())
+    lent(name).is_some()
+}
+
+/// Trimmed, as the stores read it.
+fn lent(name: &str) -> Option<String> {
+    default_variable(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 fn refusal(parameters: &str, variables: &str) -> Error {

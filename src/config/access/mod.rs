@@ -15,7 +15,9 @@ use crate::model::{Error, Result};
 pub(super) use identity::{admit_aws_endpoint, admit_identity};
 pub(crate) use paths::allowed_path;
 pub(super) use paths::{admit_place, allowed_glob, named_path, real_path};
-pub(super) use variables::{default_variable, named_variable, permits, variable_holding};
+pub(super) use variables::{
+    default_variable, is_variable_name, named_variable, permits, variable_holding,
+};
 
 static GATE: OnceLock<Gate> = OnceLock::new();
 

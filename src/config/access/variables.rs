@@ -9,11 +9,11 @@ pub(super) struct Variables(Vec<String>);
 
 impl Variables {
     pub(super) fn new(patterns: Vec<String>) -> Result<Self> {
-        let is_sound = |pattern: &&String| {
-            *pattern == "*" || is_name(pattern.strip_suffix('*').unwrap_or(pattern))
+        let is_sound = |pattern: &String| {
+            pattern == "*" || is_variable_name(pattern.strip_suffix('*').unwrap_or(pattern))
         };
         // Not repeated: a shell may have put the variable's value in place of its name.
-        match patterns.iter().all(|pattern| is_sound(&pattern)) {
+        match patterns.iter().all(is_sound) {
             true => Ok(Self(patterns)),
             false => Err(Error::usage(
                 "--allow-env is given something other than a variable's name",
@@ -30,7 +30,7 @@ impl Variables {
     }
 }
 
-fn is_name(text: &str) -> bool {
+pub(in crate::config) fn is_variable_name(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
@@ -62,5 +62,5 @@ pub(in crate::config) fn default_variable(name: &str) -> Option<String> {
 pub(in crate::config) fn variable_holding(secret: &str) -> Option<String> {
     let names = env::vars_os().filter(|(_, value)| value == secret).map(|(name, _)| name);
     let names = names.filter_map(|name| name.into_string().ok());
-    names.filter(|name| is_name(name) && permits(name)).min()
+    names.filter(|name| is_variable_name(name) && permits(name)).min()
 }

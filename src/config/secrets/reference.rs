@@ -19,11 +19,10 @@ impl Reference {
     /// Nothing unless all of `text` is one.
     pub(super) fn parse(text: &str) -> Option<Self> {
         let inside = text.strip_prefix("${")?.strip_suffix('}')?;
-        let is_name = |name: &str| {
-            !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
-        };
         match inside.split_once(':').filter(|_| !inside.contains('}'))? {
-            ("env", name) if is_name(name) => Some(Self::Variable(name.to_owned())),
+            ("env", name) if access::is_variable_name(name) => {
+                Some(Self::Variable(name.to_owned()))
+            }
             ("file", path) if path.starts_with('/') => Some(Self::File(path.to_owned())),
             _ => None,
         }
@@ -31,9 +30,13 @@ impl Reference {
 
     /// For a secret that was given in place of its reference.
     pub(super) fn to(secret: &str) -> Result<Self> {
+        let cause = match secret.starts_with('$') {
+            true => "it is not a reference, and the server stores no secrets",
+            false => "it is given in the clear, and the server stores no secrets",
+        };
         access::variable_holding(secret).map(Self::Variable).ok_or_else(|| {
             Error::usage(
-                "it is given in the clear, and the server stores no secrets",
+                cause,
                 format!(
                     "write {FORMS} in its place, naming a variable or a file of the server that \
                      --allow-env or --allow-path covers; in a shell, put it in single quotes"
