@@ -96,13 +96,14 @@ fn each_name_that_sounds_like_a_secret_or_a_place_is_classified() {
         cert key ssl-ca ssl-cert ssl-key password-file credentials-file";
     const HARMLESS: &str = "access-key sse-kms-key-id force-path-style file-index-digit file-size \
         file-expiration-days file-cleanup-cron-spec use-file-backend use-table-id-as-path \
-        output-handle-key delete-only-output-handle-key-columns output-row-key write-key-threshold";
+        output-handle-key delete-only-output-handle-key-columns output-row-key write-key-threshold \
+        storage-class use-accelerate-endpoint";
     const NEVER_READ: &str = "sasl-gssapi-keytab-path sasl-gssapi-kerberos-config-path \
         token-from-file auth-tls-certificate-path auth-tls-private-key-path \
         tls-trust-certs-file-path tls-key-file-path tls-certificate-file";
     const WORDS: &str = "secret password passphrase token key credentials cert ca file files path \
         dir directory env uri url endpoint storage";
-    let classified = [GATED, HARMLESS, NEVER_READ, "storage-class"].join(" ");
+    let classified = [GATED, HARMLESS, NEVER_READ].join(" ");
     let names = Vec::from_iter(keys::all().map(|key| key.name).chain(positions::parameters()));
     for name in &names {
         let sounds_so = name.split('-').any(|word| WORDS.split(' ').any(|known| known == word));
