@@ -29,6 +29,9 @@ mod redo;
 mod feed;
 mod verify;
 
+#[cfg(feature = "server")]
+mod server;
+
 mod cli;
 
 #[cfg(test)]

@@ -2,25 +2,13 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use crate::{
-    config::{BinlogUri, FeedConfig, Foreign, SourceUri, StoreUri},
-    feed::{Backfill, Job, Start},
-    model::{CommitTs, Error, Result},
+    config::{FeedConfig, SourceUri},
+    feed::{Job, JobDraft, SnapshotMode, Start, is_id},
+    model::{CommitTs, Result},
 };
-
-const MAX_ID_LENGTH: usize = 128;
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum SnapshotMode {
-    /// Export the existing rows, then follow changes
-    Initial,
-    /// Export changes only
-    Never,
-    /// Export the existing rows, then exit
-    Only,
-}
 
 #[derive(Args, Clone)]
 pub(super) struct FeedArgs {
@@ -98,66 +86,31 @@ pub(super) struct FeedArgs {
 impl FeedArgs {
     /// Logs the config's warnings.
     pub(super) fn into_job(self) -> Result<Job> {
-        let source = SourceUri::parse(&self.source_uri, self.source_password_file.as_deref())?;
-        let config = FeedConfig::load(&self.sink_uri, self.config.as_deref(), self.tz.as_deref())?;
-        config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-
-        // As in TiCDC, a ts of 0 means "now" and "never".
-        let [start_ts, target_ts] =
-            [self.start_ts, self.target_ts].map(|ts| ts.filter(|ts| *ts != CommitTs::ZERO));
-        let start = self.start_position.or(start_ts.map(Start::Time));
-        let is_files = !matches!(source, SourceUri::Binlog(BinlogUri::Server(_)));
-        let backfill = match self.snapshot {
-            None if is_files => Backfill::None,
-            None if start.is_some() => Backfill::Joining,
-            None => Backfill::All,
-            Some(SnapshotMode::Never) => Backfill::None,
-            Some(_) if is_files => {
-                return Err(Error::usage(
-                    "files and topics hold no snapshot to take; a lake's own is read with the rest",
-                    "leave out --snapshot, or read from a server",
-                ));
-            }
-            Some(_) if start.is_some() => {
-                return Err(Error::usage(
-                    "a snapshot shows tables as they are now, so it cannot start in the past",
-                    "leave out either --snapshot or the --start flag",
-                ));
-            }
-            Some(_) => Backfill::All,
-        };
-        if config.sink.store().is_ok() {
-            for loss in config.selection.losses(&config.output) {
-                tracing::warn!("a restore from this lake will lack {loss}");
-            }
-            if self.snapshot == Some(SnapshotMode::Never) {
-                tracing::warn!("without snapshots, tables older than the feed cannot be restored");
-            }
-        }
-        let foreign = Foreign::load(self.source_config.as_deref(), self.source_tz.as_deref())?;
-        let dead_letters = self.dead_letter_uri.as_deref().map(StoreUri::parse).transpose();
-        let dead_letters = dead_letters.map_err(|error| error.at("--dead-letter-uri"))?;
-        Ok(Job {
-            source,
-            foreign: Foreign { dead_letters, ..foreign },
-            config,
+        let draft = JobDraft {
+            source: SourceUri::parse(&self.source_uri, self.source_password_file.as_deref())?,
+            config: FeedConfig::load(&self.sink_uri, self.config.as_deref(), self.tz.as_deref())?,
+            source_config: self.source_config,
+            source_tz: self.source_tz,
+            dead_letter_uri: self.dead_letter_uri,
             changefeed_id: self.changefeed_id,
-            start: start.unwrap_or(Start::Default),
-            backfill,
-            target_ts,
-            until_caught_up: self.until_caught_up || self.snapshot == Some(SnapshotMode::Only),
+            snapshot: self.snapshot,
+            start_position: self.start_position,
+            start_ts: self.start_ts,
+            target_ts: self.target_ts,
+            until_caught_up: self.until_caught_up,
             schema_file: self.schema_file,
-        })
+        };
+        draft.finish()
     }
 }
 
+/// A server's feed outside the default namespace is NAMESPACE.ID to its sink.
 pub(super) fn changefeed_id(text: &str) -> Result<String, String> {
-    let is_word =
-        |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    match text.len() <= MAX_ID_LENGTH && text.split('-').all(is_word) {
+    match text.len() <= Job::MAX_ID_LENGTH && text.splitn(2, '.').all(is_id) {
         true => Ok(text.to_owned()),
         false => Err(format!(
-            "expected up to {MAX_ID_LENGTH} letters and digits, with single hyphens between them"
+            "expected up to {} letters and digits, with single hyphens between them",
+            Job::MAX_ID_LENGTH
         )),
     }
 }

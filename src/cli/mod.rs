@@ -1,15 +1,18 @@
 //! The command line, one file to a subcommand. Results go to stdout; logs and progress to stderr.
 
 mod archive_arg;
+mod changefeed;
 mod check;
 mod clean;
 mod compact;
 mod completions;
+mod confirm;
 mod ddl;
 mod display;
 mod examples;
 mod feed_args;
 mod inspect;
+mod listen_args;
 mod logging;
 #[cfg(all(test, feature = "glue", feature = "kafka", feature = "server"))]
 mod manual;
@@ -18,6 +21,8 @@ mod redo;
 mod resnapshot;
 mod restore;
 mod run;
+mod serve;
+mod token_arg;
 mod verify;
 
 use std::{io::Write, process::ExitCode};
@@ -78,6 +83,10 @@ enum Command {
     /// Compare a copy with its source, or a lake with its own manifests
     #[command(after_help = examples::VERIFY)]
     Verify(verify::Args),
+    /// Run many feeds, with a dashboard, metrics and TiCDC's HTTP API
+    Serve(serve::Args),
+    /// Create, show, pause, resume, change and remove the feeds of `lakefeed serve`
+    Changefeed(changefeed::Args),
     /// Print the script that completes commands and flags in a shell
     #[command(after_help = examples::COMPLETIONS)]
     Completions(completions::Args),
@@ -99,6 +108,8 @@ pub(crate) fn main() -> ExitCode {
         Command::Compact(args) => runtime.block_on(compact::compact(args)),
         Command::Verify(args) => verify::verify(args, runtime.handle(), &terminal),
         Command::Completions(args) => completions::completions(args, Cli::command()),
+        Command::Serve(args) => serve::serve(args, runtime.handle()),
+        Command::Changefeed(args) => runtime.block_on(changefeed::changefeed(args)),
         Command::Redo(command) => redo::redo(command, runtime.handle(), &terminal),
     });
     outcome.unwrap_or_else(|error| {

@@ -1,14 +1,11 @@
 //! `lakefeed rebind`
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-    sync::Arc,
-};
+use std::{process::ExitCode, sync::Arc};
 
 use tokio::runtime::Handle;
 
 use super::{
+    confirm::confirm,
     display::{listed, ts_with_time},
     feed_args::FeedArgs,
     print,
@@ -54,7 +51,7 @@ pub(super) fn rebind(args: Args, runtime: &Handle) -> Result<ExitCode> {
     job.target_ts = None;
     let approve = move |proposal: &Proposal| {
         print(&describe(proposal))?;
-        if yes { Ok(()) } else { ask() }
+        if yes { Ok(()) } else { confirm("--yes") }
     };
     let feed = Feed::new(job, runtime.clone(), Arc::default(), Arc::default());
     feed.rebind(same_data, Box::new(approve))?;
@@ -83,15 +80,4 @@ fn describe(Proposal { outlook, changes_settings, leaves_redo_log }: &Proposal) 
         lines.extend(applies.then(|| line.to_owned()));
     }
     lines.join("\n")
-}
-
-fn ask() -> Result<()> {
-    // With stderr closed, the answer can still be read.
-    let _ = write!(io::stderr(), "Go on? [y/N] ");
-    let mut answer = String::new();
-    let is_read = io::stdin().read_line(&mut answer).is_ok();
-    match answer.trim().to_lowercase().as_str() {
-        "y" | "yes" if is_read => Ok(()),
-        _ => Err(Error::usage("nothing was changed", "answer yes, or add --yes")),
-    }
 }

@@ -2,10 +2,12 @@
 
 use std::{process::ExitCode, sync::Arc, time::Instant};
 
+use futures::FutureExt;
 use indicatif::ProgressBar;
 use tokio::{
     runtime::Handle,
     signal::unix::{SignalKind, signal},
+    sync::oneshot,
 };
 
 use super::{FAILED, display, feed_args::FeedArgs, print};
@@ -47,8 +49,15 @@ pub(super) fn supervise(
     }
 }
 
-/// The first signal flushes. A second exits at once, which is as safe as any other crash.
 pub(super) fn stop_on_signal(runtime: &Handle, stop: Arc<Flag>) -> Result<()> {
+    let signalled = signalled(runtime)?;
+    runtime.spawn(signalled.map(move |()| stop.raise()));
+    Ok(())
+}
+
+/// Completes at the first signal. A second exits at once, which is as safe as any other crash.
+pub(super) fn signalled(runtime: &Handle) -> Result<impl Future<Output = ()> + use<>> {
+    let (first, signalled) = oneshot::channel();
     let _context = runtime.enter();
     let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::internal)?;
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::internal)?;
@@ -59,9 +68,9 @@ pub(super) fn stop_on_signal(runtime: &Handle, stop: Arc<Flag>) -> Result<()> {
         tracing::info!(
             "stopping once what has been read is published; signal again to exit at once"
         );
-        stop.raise();
+        let _ = first.send(());
         next().await;
         std::process::exit(FAILED.into());
     });
-    Ok(())
+    Ok(signalled.map(drop))
 }

@@ -13,7 +13,10 @@ use crate::{
     lake::{Resumption, Settings, WriterId},
     model::{CommitTs, Error, READ_ALL_AFRESH, Result},
     redo::Place,
-    source::{Scope, Stretch, binlog::Leap},
+    source::{
+        Scope, Stretch,
+        binlog::{Leap, would_repeat},
+    },
 };
 
 impl Feed {
@@ -48,6 +51,11 @@ impl Feed {
                     let highest_ts = sink.break_off(self, position.ts)?;
                     if leap == (Leap::Rebind { is_same_data: true }) {
                         require_still(sink, approved == Some(position.ts), highest_ts.is_none())?;
+                    }
+                    if let (Leap::Ahead { to, .. }, Some(reached)) = (leap, highest_ts)
+                        && to.millis() < reached.millis() + 1000
+                    {
+                        return Err(would_repeat(to, reached));
                     }
                     let moved = source.leap(&stored_scope, highest_ts)?.moved;
                     tracing::warn!("leaving {} behind, and going on from {}", moved.from, moved.to);

@@ -5,6 +5,7 @@ mod background;
 mod check;
 mod destination;
 mod inbox;
+mod job;
 mod orders;
 mod pipeline;
 mod redo;
@@ -14,7 +15,6 @@ mod source;
 mod worker;
 
 use std::{
-    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -24,34 +24,19 @@ use tracing::Instrument;
 
 pub(crate) use crate::source::{Finding, Start, binlog::Backfill};
 use crate::{
-    config::{FeedConfig, Foreign, SourceUri},
     lake::WriterId,
-    model::{CommitTs, Flag, Progress, Result},
+    model::{Flag, Progress, Result},
     store::Store,
 };
 use background::Background;
 use inbox::Inbox;
+pub(crate) use job::{Job, JobDraft, SnapshotMode, is_id};
 use orders::Rebind;
 pub(crate) use orders::{Proposal, ask, write_off};
 
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(250);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(30);
 const STOP_POLL: Duration = Duration::from_millis(50);
-
-/// What a feed is asked to do.
-#[derive(Clone)]
-pub(crate) struct Job {
-    pub(crate) source: SourceUri,
-    pub(crate) foreign: Foreign,
-    pub(crate) config: FeedConfig,
-    pub(crate) changefeed_id: String,
-    /// Only a new feed heeds it.
-    pub(crate) start: Start,
-    pub(crate) backfill: Backfill,
-    pub(crate) target_ts: Option<CommitTs>,
-    pub(crate) until_caught_up: bool,
-    pub(crate) schema_file: Option<PathBuf>,
-}
 
 /// Its methods block the thread that calls them, which must not be one of the runtime's.
 pub(crate) struct Feed {
@@ -106,7 +91,8 @@ impl Feed {
     pub(crate) fn run(&self) -> Result<()> {
         self.progress.memory_quota.set(self.job.config.memory_quota);
         #[cfg(feature = "kafka")]
-        if let (SourceUri::Kafka(uri), Ok(lake)) = (&self.job.source, self.job.config.sink.store())
+        if let (crate::config::SourceUri::Kafka(uri), Ok(lake)) =
+            (&self.job.source, self.job.config.sink.store())
         {
             return self.work(uri, lake);
         }
@@ -148,6 +134,7 @@ impl Feed {
             if signs() != before {
                 (stuck_since, delay) = (None, FIRST_RETRY_DELAY);
             }
+            self.progress.note_fault(&error);
             let stuck_for = stuck_since.get_or_insert_with(Instant::now).elapsed();
             if stuck_for >= self.job.config.error_stuck_duration {
                 let seconds = stuck_for.as_secs();
@@ -174,11 +161,6 @@ impl Feed {
     fn signs_of_life(&self) -> ([u64; 3], [u64; 2]) {
         let Progress { heartbeats, snapshot_tables_left, resolved_ts, .. } = &*self.progress;
         let heartbeats = if snapshot_tables_left.get() == 0 { heartbeats.get() } else { 0 };
-        (self.signs_of_delivery(), [resolved_ts.get(), heartbeats])
-    }
-
-    fn signs_of_delivery(&self) -> [u64; 3] {
-        let Progress { checkpoint_ts, files_published, rows_published, .. } = &*self.progress;
-        [checkpoint_ts.get(), files_published.get(), rows_published.get()]
+        (self.progress.signs_of_delivery(), [resolved_ts.get(), heartbeats])
     }
 }

@@ -38,7 +38,7 @@ pub(crate) struct Proposal {
 }
 
 pub(super) struct Rebind {
-    is_same_data: bool,
+    leap: Leap,
     approve: Box<Approve>,
 }
 
@@ -51,16 +51,33 @@ impl Feed {
 
     /// Moves the feed to the job's source and start, and exports no row.
     pub(crate) fn rebind(mut self, is_same_data: bool, approve: Box<Approve>) -> Result<()> {
-        self.rebind = Some(Arc::new(Rebind { is_same_data, approve }));
+        self.rebind = Some(Arc::new(Rebind { leap: Leap::Rebind { is_same_data }, approve }));
+        self.run_alone()
+    }
+
+    /// Moves the feed past every transaction up to `to`, records the gap, and exports no row.
+    #[cfg(feature = "server")]
+    pub(crate) fn skip_ahead(mut self, to: crate::model::CommitTs) -> Result<()> {
+        if !matches!(self.job.source, SourceUri::Binlog(BinlogUri::Server(_))) {
+            return Err(Error::usage(
+                "only a feed that reads a MySQL or MariaDB server can skip ahead",
+                "resume it where it is, or create a feed with a later start and another sink",
+            ));
+        }
+        // A restore through a redo log knows only of gaps that await a snapshot.
+        let leap = Leap::Ahead { to, reads_all: self.job.config.redo.is_some() };
+        self.rebind = Some(Arc::new(Rebind { leap, approve: Box::new(|_| Ok(())) }));
+        // Someone waits for the answer.
+        self.job.config.error_stuck_duration = std::time::Duration::ZERO;
         self.run_alone()
     }
 
     /// Before it meets a request, a feed exports what it can of the binlog as it is then. So a
     /// gap is no longer than it has to be.
     pub(super) fn attempt(&self, writer: &mut WriterId) -> Result<()> {
-        if let Some(Rebind { is_same_data, approve }) = self.rebind.as_deref() {
-            let leap = Some(Leap::Rebind { is_same_data: *is_same_data });
-            let orders = Orders { leap, approve: Some(&**approve), ..Orders::default() };
+        if let Some(Rebind { leap, approve }) = self.rebind.as_deref() {
+            let orders =
+                Orders { leap: Some(*leap), approve: Some(&**approve), ..Orders::default() };
             return self.live(writer, Some(&orders)).map(drop);
         }
         loop {

@@ -5,6 +5,7 @@ mod charset;
 pub(crate) mod clock;
 mod ddl;
 mod error;
+mod fault;
 mod hash;
 mod lag;
 mod notice;
@@ -23,10 +24,12 @@ pub(crate) use batch::{Change, Op, Row, RowBatch};
 pub(crate) use charset::Charset;
 pub(crate) use ddl::{DdlKind, SchemaChange, Subject};
 pub(crate) use error::{Error, ErrorKind, READ_AFRESH, READ_ALL_AFRESH, Result, how_to_skip};
+#[cfg(feature = "server")]
+pub(crate) use fault::Fault;
 pub(crate) use hash::{RunningHash, hash_of};
 pub(crate) use notice::{Event, Moved, Notice, Skipped};
 pub(crate) use pen::{Out, Page, Pen, TextBlock};
-#[cfg(feature = "kafka")]
+#[cfg(any(feature = "kafka", feature = "server"))]
 pub(crate) use progress::Counter;
 pub(crate) use progress::{Flag, Progress};
 pub(crate) use requests::{Operation, Requests};

@@ -49,6 +49,8 @@ pub(crate) enum Event {
     LeftOut,
     /// The lake no longer knows all that it published.
     LostManifest,
+    /// A person moved the checkpoint forward.
+    SkipAhead,
 }
 
 /// The feed went on from another place in a binlog.
@@ -131,6 +133,7 @@ impl Event {
             Self::Settings => "a change of settings",
             Self::LeftOut => "left out of the feed",
             Self::LostManifest => "a lost manifest",
+            Self::SkipAhead => "an overwritten checkpoint",
         }
     }
 }

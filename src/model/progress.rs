@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use super::{CommitTs, Requests, clock, lag::Pauses};
+use super::{CommitTs, Requests, clock, fault::Faults, lag::Pauses};
 
 #[derive(Debug, Default)]
 pub(crate) struct Counter(AtomicU64);
@@ -54,6 +54,7 @@ pub(crate) struct Progress {
     pub(crate) resume_ts: Counter,
     /// How often the source has said that it has nothing to send.
     pub(crate) heartbeats: Counter,
+    pub(crate) faults: Faults,
     pub(crate) snapshot_tables_left: Counter,
     pub(crate) snapshot_rows: Counter,
     pub(crate) snapshot_rows_estimated: Counter,
@@ -102,6 +103,7 @@ impl Progress {
         let checkpoint = lanes.iter().map(|lane| lane.checkpoint_ts.get()).min();
         checkpoint.into_iter().for_each(|ts| self.checkpoint_ts.set(ts));
         self.buffered_bytes.set(lanes.iter().map(|lane| lane.buffered_bytes.get()).sum());
+        self.follow_faults(lanes);
     }
 
     /// The age of the oldest change that the sink may lack. It stays near zero on an idle source,

@@ -37,6 +37,8 @@ mod recovery;
 mod redo;
 mod restore;
 mod routing;
+#[cfg(feature = "server")]
+mod service;
 mod snapshots;
 mod stores;
 mod transactions;

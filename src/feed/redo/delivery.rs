@@ -28,7 +28,7 @@ impl Feed {
             while self.deliver(head, None, writer, false)? && !self.stop.is_raised() {}
             Ok(())
         };
-        self.retry(attempt, || self.signs_of_delivery())
+        self.retry(attempt, || self.progress.signs_of_delivery())
     }
 
     /// Has `half` follow the log once it has begun, until its writer has ended.
@@ -40,7 +40,7 @@ impl Feed {
                 _ => return Ok(()),
             }
         };
-        self.retry(attempt, || self.signs_of_delivery())
+        self.retry(attempt, || self.progress.signs_of_delivery())
     }
 
     /// A server that cannot take a table's changes need not, if a snapshot is to replace them.

@@ -41,7 +41,7 @@ impl Plan {
             }
             Ok(())
         };
-        feed.retry(attempt, || feed.signs_of_delivery())?;
+        feed.retry(attempt, || feed.progress.signs_of_delivery())?;
         outcome.ok_or_else(|| {
             Error::transient("stopped before the end of the restore", "run the same command again")
         })

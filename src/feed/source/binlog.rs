@@ -14,7 +14,7 @@ use crate::{
     mysql::Coordinates,
     source::{
         Scope, Stretch,
-        binlog::{BinlogSource, Leap, Outlook, Run, SchemaFile, Start, State, skipped_gtids},
+        binlog::{BinlogSource, Leap, Outlook, Run, SchemaFile, State, skipped_gtids},
     },
 };
 
@@ -66,8 +66,7 @@ pub(super) fn place<'a>(
         (Some(Resumption { settings, position }), Some(leap)) => {
             let (mut state, before) =
                 (source.take_off(&position, leap, &at_sink)?, Scope::new(&settings.selection)?);
-            let start = if leap == Leap::Resnapshot { &Start::Default } else { &job.start };
-            let there = source.land(start, &scope, schema_file.as_ref(), Some(&state))?;
+            let there = source.landing((&state, leap), &job.start, &scope, schema_file.as_ref())?;
             state.leap(there.clone(), leap, (&before, &scope), None);
             landing = Some((leap, there));
             (state, Some(before))

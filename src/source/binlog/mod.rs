@@ -28,7 +28,7 @@ mod unlogged;
 mod views;
 mod xa;
 
-pub(crate) use start::{Leap, Outlook, SchemaFile, Start};
+pub(crate) use start::{Leap, Outlook, SchemaFile, Start, would_repeat};
 pub(crate) use state::State;
 pub(crate) use steering::{requests_met, skipped_gtids};
 pub(crate) use stream::Run;

@@ -28,6 +28,8 @@ mod process;
 mod proxy;
 mod replication;
 pub mod server;
+#[cfg(feature = "server")]
+pub mod service;
 mod site;
 
 pub use changes::{Change, Op, Row};

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::{SchemaFile, Start};
 use crate::{
     model::{
         CommitTs, Error, Event, Moved, Notice, Result, StoredPosition, TableName, TableSchema,
@@ -25,6 +26,10 @@ pub(crate) enum Leap {
     Resnapshot,
     /// With `is_same_data`, a person vouches that the new place has the rows that the sink has.
     Rebind { is_same_data: bool },
+    /// To a later time of the same server. Tables that have kept their shape go on from there with
+    /// no snapshot, unless `reads_all`.
+    #[cfg_attr(not(feature = "server"), expect(dead_code))]
+    Ahead { to: CommitTs, reads_all: bool },
 }
 
 /// What a leap does.
@@ -57,6 +62,30 @@ impl BinlogSource {
         Ok(state)
     }
 
+    /// How a new feed would begin where the leap ends. `start` is the job's.
+    pub(crate) fn landing(
+        &self,
+        (from, leap): (&State, Leap),
+        start: &Start,
+        scope: &Scope,
+        schema_file: Option<&SchemaFile>,
+    ) -> Result<State> {
+        match leap {
+            Leap::Resnapshot => self.land(&Start::Default, scope, schema_file, Some(from)),
+            Leap::Rebind { .. } => self.land(start, scope, schema_file, Some(from)),
+            Leap::Ahead { to, .. } if to < from.ts => Err(would_repeat(to, from.ts)),
+            Leap::Ahead { to, .. } => {
+                // What is passed over may have altered any table, so none is vouched for.
+                let there = self.land(&Start::Time(to), scope, None, None)?;
+                // Some servers time their transactions in whole seconds.
+                if there.place.at < from.place.at {
+                    return Err(would_repeat(to, from.ts));
+                }
+                Ok(there)
+            }
+        }
+    }
+
     /// Of a position that is not a binlog's, only the ts is known.
     fn state_before(&self, position: &StoredPosition, leap: Leap) -> Result<State> {
         let Some(server) = self.server() else {
@@ -77,7 +106,7 @@ impl BinlogSource {
             };
         }
         let state = State::restore(position)?;
-        if leap == Leap::Resnapshot && self.is_another_server(&state) {
+        if !matches!(leap, Leap::Rebind { .. }) && self.is_another_server(&state) {
             return Err(Error::needs_person(
                 format!("{} is not the server that this feed was reading", server.uri),
                 "if the feed is to move there, run `lakefeed rebind` with the flags of `run`",
@@ -85,6 +114,19 @@ impl BinlogSource {
         }
         Ok(state)
     }
+}
+
+/// The refusal of a leap to `to`, for a sink that has changes up to `reached`.
+pub(crate) fn would_repeat(to: CommitTs, reached: CommitTs) -> Error {
+    Error::usage(
+        format!(
+            "going on from {} would repeat rows, as the sink has changes up to {}",
+            to.with_time(),
+            reached.with_time()
+        ),
+        "give a time at least a second after that; to export a span again, create a feed with \
+         another sink",
+    )
 }
 
 impl State {
@@ -105,14 +147,22 @@ impl State {
         let (old, new) = (&self.tables, &mut landing.tables);
         new.succeed(old);
 
-        let event = if leap == Leap::Resnapshot { Event::Resnapshot } else { Event::Rebind };
+        let event = match leap {
+            Leap::Resnapshot => Event::Resnapshot,
+            Leap::Rebind { .. } => Event::Rebind,
+            Leap::Ahead { .. } => Event::SkipAhead,
+        };
+        let skips = matches!(leap, Leap::Ahead { reads_all: false, .. });
+        let misses_changes = highest_ts.is_some() || landing.place.at != self.place.at;
         let mut notice = Notice::new(event, after, Vec::new());
         let (mut kept, mut read) = (Vec::new(), Vec::new());
         for name in new.catalog().clone().base_tables() {
             if !new.is_in(name, now) {
                 continue;
             }
-            if is_same_data && goes_on(name, old, new, before, ts) {
+            let may_go_on = is_same_data || skips && new.catalog().table(name).is_some();
+            if may_go_on && goes_on(name, old, new, before, ts) {
+                notice.tables.extend((skips && misses_changes).then(|| name.clone()));
                 kept.push(name.clone());
                 continue;
             }
@@ -145,7 +195,7 @@ impl State {
         dropped.extend(views.map(|name| (name.clone(), None)));
 
         let moved = Moved { from: self.whereabouts(), to: landing.whereabouts() };
-        (notice.all_tables, notice.moved) = (!is_same_data, Some(moved.clone()));
+        (notice.all_tables, notice.moved) = (!(is_same_data || skips), Some(moved.clone()));
         let names = dropped.iter().map(|(name, _)| name.clone()).collect();
         let not_before = landing.ts;
         *self = Self {

@@ -8,7 +8,7 @@ mod seek;
 
 use std::{path::Path, str::FromStr};
 
-pub(crate) use leap::{Leap, Outlook};
+pub(crate) use leap::{Leap, Outlook, would_repeat};
 
 use super::{
     BinlogSource,
@@ -109,7 +109,7 @@ impl BinlogSource {
 
     /// The same for a feed that leaps `from` a state, whose tables the server is said to have had
     /// at a start in its past.
-    pub(crate) fn land(
+    fn land(
         &self,
         start: &Start,
         scope: &Scope,

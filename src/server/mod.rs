@@ -1,0 +1,78 @@
+//! `lakefeed serve`: many feeds in one process, and the HTTP routes that steer and show them.
+
+mod api;
+mod feeds;
+mod http;
+
+use std::sync::Arc;
+
+use axum::{Json, Router, routing::get};
+use serde_json::Value;
+use tracing::Level;
+
+use crate::{
+    config::{Allowed, StoreUri},
+    model::Result,
+};
+pub(crate) use feeds::DefaultSource;
+use feeds::Feeds;
+use http::Routes;
+pub(crate) use http::{ListenConfig, Listener};
+
+/// What the operator has chosen.
+pub(crate) struct Options {
+    pub(crate) listen: ListenConfig,
+    pub(crate) state: StoreUri,
+    pub(crate) default_source: Option<DefaultSource>,
+    pub(crate) allowed: Allowed,
+    pub(crate) set_log_level: Box<dyn Fn(Level) + Send + Sync>,
+}
+
+/// What every route is given.
+struct Service {
+    feeds: Arc<Feeds>,
+    id: String,
+    /// HOST:PORT
+    address: String,
+    set_log_level: Box<dyn Fn(Level) + Send + Sync>,
+}
+
+/// Once `stop` completes, it returns when every feed has published what it has read.
+pub(crate) async fn serve(options: Options, stop: impl Future<Output = ()>) -> Result<()> {
+    let Options { listen, state, default_source, allowed, set_log_level } = options;
+    let listener = Listener::bind(listen).await?;
+    let feeds = Feeds::open(&state, default_source).await.map_err(|error| error.at("--state"))?;
+    allowed.confine()?;
+    feeds.recover();
+    tracing::info!("listening on {}, with the state in {state}", listener.url());
+
+    let address = listener.url().rsplit('/').next().unwrap_or_default().to_owned();
+    let service =
+        Arc::new(Service { feeds: feeds.clone(), id: random_id(), address, set_log_level });
+    let (routes, document) = documented_routes();
+    let private = routes.route("/api/v2/openapi.json", get(async || Json(document)));
+    let public = Router::new();
+    let serving = tokio::spawn(listener.serve(private.with_state(service), public));
+    stop.await;
+    feeds.close().await;
+    serving.abort();
+    Ok(())
+}
+
+/// With their OpenAPI document.
+fn documented_routes() -> (Router<Arc<Service>>, Value) {
+    api::routes(Routes::new()).finish()
+}
+
+fn random_id() -> String {
+    uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid().to_string()
+}
+
+#[cfg(all(test, feature = "kafka"))]
+mod tests {
+    #[test]
+    fn the_published_openapi_document_matches_the_routes() {
+        let text = serde_json::to_string_pretty(&super::documented_routes().1).unwrap() + "\n";
+        crate::generated::assert_current("schemas/openapi.json", &text);
+    }
+}

@@ -1,0 +1,1 @@
+//! `lakefeed serve`, driven through its routes and through `lakefeed changefeed`.
