@@ -57,7 +57,7 @@ fn lower_case(name: &str) -> impl Iterator<Item = char> {
 }
 
 /// Compares the names of columns, indexes, constraints or partitions.
-pub(super) fn same_name(a: &str, b: &str) -> bool {
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
     a.eq_ignore_ascii_case(b)
         || (!(a.is_ascii() && b.is_ascii()) && lower_case(a).eq(lower_case(b)))
 }

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     config::{ColumnFilter, MaskMethod, MaskRule},
     model::{Column, Error, Result, TableSchema},
-    sql::{Definition, quote_name},
+    sql::{Definition, quote_name, same_name},
 };
 
 const ALLOW: &str = "correct it; if the column is yet to come, set `optional = true` in that entry";
@@ -131,7 +131,7 @@ impl Transform {
         let (old, new) = (with_methods(before), with_methods(after));
         let is_same = |a: &Column, b: &Column| match by_id {
             true => a.id == b.id,
-            false => a.name.to_lowercase() == b.name.to_lowercase(),
+            false => same_name(&a.name, &b.name),
         };
         let is_new = |column| !old.iter().any(|(old, _)| is_same(old, column));
         let stranger =

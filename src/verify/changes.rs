@@ -5,10 +5,7 @@ use std::{
     sync::Mutex,
 };
 
-use super::{
-    Request, lock,
-    pairing::{Pairing, Shard},
-};
+use super::{Request, lock, pair::Shard, pairing::Pairing};
 use crate::{
     config::{BinlogUri, Selection},
     model::{

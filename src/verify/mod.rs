@@ -1,15 +1,17 @@
 //! Proves that a copy holds what its source does, or names the rows that differ. It only reads the
 //! source.
 //!
-//! [`pairing`] matches tables and columns. [`scan`] compares them piece by piece, and yields
-//! suspects. [`lag`] sets aside those that a running feed has yet to deliver, and the rest go into
-//! the [`report`] and the [`repair`]. [`audit`] checks a lake against its own manifests instead.
+//! [`pairing`] matches tables, and each [`pair`] its columns. [`scan`] compares them piece by piece,
+//! and yields suspects. [`lag`] sets aside those that a running feed has yet to deliver, and the
+//! rest go into the [`report`] and the [`repair`]. [`audit`] checks a lake against its own
+//! manifests instead.
 
 mod audit;
 mod changes;
 mod checksum;
 mod database;
 mod lag;
+mod pair;
 mod pairing;
 mod pieces;
 mod repair;

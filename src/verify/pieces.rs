@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{database::Table, pairing::Pair, scan::Scan, sql};
+use super::{database::Table, pair::Pair, scan::Scan, sql};
 use crate::{
     model::{Result, TableSchema},
     sql::quote_name,

@@ -10,7 +10,8 @@ use std::{
 use super::{
     Request,
     database::Database,
-    pairing::{Pair, Pairing},
+    pair::Pair,
+    pairing::Pairing,
     sql,
     suspect::Suspect,
     target::{End, Target},

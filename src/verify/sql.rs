@@ -2,7 +2,7 @@
 
 use hex_simd::AsciiCase;
 
-use super::pairing::Pair;
+use super::pair::Pair;
 use crate::{
     format::decode::row_codec,
     model::{

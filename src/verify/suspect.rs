@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::{
-    pairing::Pair,
+    pair::Pair,
     report::{Difference, Kind},
     sql::{literals, with_values},
 };
@@ -12,7 +12,7 @@ use crate::{format::decode::row_codec, lake::current::Tally, model::Result};
 /// Reports cut a longer literal short.
 const MAX_SHOWN_CHARS: usize = 200;
 
-/// Rows are encoded by a [`super::pairing::Picker`], each with how many copies of it there are.
+/// Rows are encoded by a [`super::pair::Picker`], each with how many copies of it there are.
 pub(super) struct Suspect {
     pub(super) pair: usize,
     pub(super) key: Vec<u8>,

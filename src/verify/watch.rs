@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use super::{
     checksum::{Checksum, Digest},
     database::Database,
-    pairing::{Pair, Pairing},
+    pair::Pair,
+    pairing::Pairing,
     sql,
     suspect::Suspect,
 };

@@ -13,6 +13,7 @@ use crate::{
     format::parquet::{ParquetType, meta},
     lake::{Cause, History, Layout, TableHistory, Version},
     model::{Column, CommitTs, DdlKind},
+    sql::same_name,
 };
 
 /// They follow the table's own, and are NULL where the files or the engine do not tell.
@@ -157,8 +158,4 @@ fn position_in(next: &Version, column: &Column) -> Option<usize> {
         true => same_name(&other.name, &column.name),
         false => other.id == column.id,
     })
-}
-
-fn same_name(a: &str, b: &str) -> bool {
-    a == b || a.to_lowercase() == b.to_lowercase()
 }

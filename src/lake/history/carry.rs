@@ -7,7 +7,7 @@ use super::{
 use crate::{
     lake::records::record::Cause,
     model::{Column, ColumnType, DdlKind, Filler, TableSchema},
-    sql::quote_name,
+    sql::{quote_name, same_name},
 };
 
 pub(in crate::lake) fn carry(from: &Version, to: &Version) -> Result<Vec<Carried>, Gap> {
@@ -25,7 +25,7 @@ pub(in crate::lake) fn carry(from: &Version, to: &Version) -> Result<Vec<Carried
 
     let (old, new) = (&from.table.schema.columns, &to.table.schema.columns);
     let is_same = |a: &Column, b: &Column| match to.is_cut_over {
-        true => a.name.to_lowercase() == b.name.to_lowercase(),
+        true => same_name(&a.name, &b.name),
         false => a.id == b.id,
     };
     let has_lost_one = old.iter().any(|old| !new.iter().any(|new| is_same(old, new)));

@@ -12,7 +12,7 @@ use crate::{
     },
     model::{ColumnType, CommitTs, Op, RowBatch, RowId, TableName, TableSchema, TableVersion},
     source::stored::{Definitions, Described},
-    sql::quote_name,
+    sql::{quote_name, same_name},
 };
 
 /// The most digits that Parquet's readers take as a number, and that MySQL has.
@@ -114,8 +114,7 @@ impl<'a> Decoders<'a> {
         let Some(types) = types_of(message)? else { return Ok(true) };
         let agrees = |(name, ty): (&String, &String)| {
             let said = Described { name, ty: ty.clone(), nullable: true };
-            let known =
-                schema.columns.iter().find(|c| c.name.to_lowercase() == name.to_lowercase());
+            let known = schema.columns.iter().find(|c| same_name(&c.name, name));
             known.is_some_and(|known| said.agrees_with(&known.ty))
         };
         let all_agree =

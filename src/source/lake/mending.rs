@@ -11,7 +11,7 @@ use super::{
 use crate::{
     lake::History,
     model::{CommitTs, DdlKind, SchemaChange, Subject, TableName},
-    sql::{Definition, Reference, rename_references},
+    sql::{Definition, Reference, rename_references, same_name},
 };
 
 /// What becomes of the tables' names in a restore.
@@ -88,7 +88,7 @@ impl LakeSource {
         let then = &version_at(history, &key.parent, since).or_else(first)?.table.schema;
         let now = &version_at(history, parent, both)?.table.schema;
         let renamed = |name: &String| {
-            let is_named = |other: &str| other.to_lowercase() == name.to_lowercase();
+            let is_named = |other: &str| same_name(other, name);
             let id = then.columns.iter().find(|column| is_named(&column.name)).map(|old| old.id);
             let heir = now.columns.iter().find(|column| Some(column.id) == id);
             heir.map_or(name, |heir| &heir.name).clone()

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     model::{Column, ColumnType, Error, Result},
-    sql::quote_name,
+    sql::{quote_name, same_name},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,8 +53,7 @@ fn bind(expr: &Expr, columns: &[Column]) -> Result<Typed> {
 
 fn column(name: &str, columns: &[Column]) -> Result<Typed> {
     use ColumnType as T;
-    let folded = name.to_lowercase();
-    let index = columns.iter().position(|column| column.name.to_lowercase() == folded);
+    let index = columns.iter().position(|column| same_name(&column.name, name));
     let index = index.ok_or_else(|| {
         Error::usage(
             format!("the table exports no column {}", quote_name(name)),
