@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What install, start and stop share.
+# What the scripts here share.
 
 servers=${XDG_CACHE_HOME:-$HOME/.cache}/lakefeed/servers
 
@@ -9,7 +9,7 @@ die() {
 }
 
 check_flavor() {
-    local known=(mysql57 mysql80 mysql84 mysql9 mariadb minio azurite moto kafka debezium duckdb flink prometheus)
+    local known=(mysql57 mysql80 mysql84 mysql9 mariadb minio azurite moto kafka debezium duckdb flink prometheus chromium)
     [[ " ${known[*]} " == *" $1 "* ]] || die "unknown flavor '$1': choose one of ${known[*]}"
 }
 
@@ -29,6 +29,19 @@ is_installed() {
 is_running() {
     [[ -e $1/lock ]] && ! flock --nonblock --shared "$1/lock" true
 }
+
+# Ports go out in turn, so that no server gets that of another which is starting, or down for a
+# moment. They lie below the range that Linux hands to outgoing connections.
+free_port() {
+    local count=0 port
+    flock 8
+    [[ ! -s $servers/ports-given ]] || count=$(<"$servers/ports-given")
+    while port=$((10000 + count++ % 22000)); grep -qs ":$(printf %04X "$port") " /proc/net/tcp{,6}; do
+        :
+    done
+    echo "$count" >"$servers/ports-given"
+    echo "$port"
+} 8>"$servers/ports.lock"
 
 # Prints a Kafka node's settings, followed by the arguments after the first two, which are its data
 # directory and its ports.

@@ -60,6 +60,11 @@ impl Schedule {
         matches!(self.times, Times::Matching(_)) && self.spec.split(' ').count() == 5
     }
 
+    #[cfg(feature = "server")]
+    pub(crate) fn is_period(&self) -> bool {
+        matches!(self.times, Times::Every(_))
+    }
+
     /// A time that the zone's clocks skip is put off by the length of the skip. One that they
     /// repeat comes once.
     pub(crate) fn next_after(&self, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {

@@ -5,4 +5,6 @@ pub(crate) mod clean;
 pub(crate) mod compaction;
 mod timetable;
 
+#[cfg(feature = "server")]
+pub(crate) use timetable::next_runs;
 pub(crate) use timetable::{announce, run_on_schedule};

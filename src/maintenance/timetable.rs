@@ -49,6 +49,19 @@ pub(crate) fn announce(config: &FeedConfig) -> Result<()> {
     Ok(())
 }
 
+/// Each task's name and schedule, and when it is next due. That is not known of a period, which
+/// counts from the task's last run.
+#[cfg(feature = "server")]
+pub(crate) fn next_runs(
+    config: &FeedConfig,
+) -> impl Iterator<Item = (&'static str, &Schedule, Option<Timestamp>)> {
+    let zone = config.output.zone().unwrap_or(TimeZone::UTC);
+    tasks(config).map(move |(task, schedule)| {
+        let next = schedule.next_after(Timestamp::now(), &zone);
+        (task.name(), schedule, next.filter(|_| !schedule.is_period()))
+    })
+}
+
 /// Runs each task when it is due, one at a time, until it is dropped. A failure is logged, and the
 /// next run takes up the work.
 pub(crate) async fn run_on_schedule(config: FeedConfig, changefeed_id: String) {

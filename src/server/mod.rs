@@ -1,6 +1,7 @@
 //! `lakefeed serve`: many feeds in one process, and the HTTP routes that steer and show them.
 
 mod api;
+mod dashboard;
 mod feeds;
 mod http;
 
@@ -51,8 +52,8 @@ pub(crate) async fn serve(options: Options, stop: impl Future<Output = ()>) -> R
         Arc::new(Service { feeds: feeds.clone(), id: random_id(), address, set_log_level });
     let (routes, document) = documented_routes();
     let private = routes.route("/api/v2/openapi.json", get(async || Json(document)));
-    let public = Router::new();
-    let serving = tokio::spawn(listener.serve(private.with_state(service), public));
+    let private = private.with_state(service).merge(dashboard::routes(feeds.clone()));
+    let serving = tokio::spawn(listener.serve(private, dashboard::page()));
     stop.await;
     feeds.close().await;
     serving.abort();

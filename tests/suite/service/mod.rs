@@ -1,1 +1,3 @@
 //! `lakefeed serve`, driven through its routes and through `lakefeed changefeed`.
+
+mod dashboard;

@@ -11,6 +11,8 @@
 //! lake.checked().assert_matches(&server, "d.t");
 //! ```
 
+#[cfg(feature = "server")]
+mod browser;
 mod changes;
 pub mod clouds;
 mod contents;
@@ -32,6 +34,8 @@ pub mod server;
 pub mod service;
 mod site;
 
+#[cfg(feature = "server")]
+pub use browser::Browser;
 pub use changes::{Change, Op, Row};
 pub use clouds::Cloud;
 pub use contents::{Contents, DataFile, SchemaFile};

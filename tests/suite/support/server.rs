@@ -61,10 +61,12 @@ pub enum Flavor {
     Duckdb,
     /// No server: see [`Self::python`].
     Flink,
+    /// No server: its program `node` can drive the browser.
+    Chromium,
 }
 
 impl Flavor {
-    const ALL: [Self; 13] = [
+    const ALL: [Self; 14] = [
         Self::Mysql57,
         Self::Mysql80,
         Self::Mysql84,
@@ -78,6 +80,7 @@ impl Flavor {
         Self::Debezium,
         Self::Duckdb,
         Self::Flink,
+        Self::Chromium,
     ];
 
     /// As `localstack/` spells it.
