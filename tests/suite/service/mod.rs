@@ -1,3 +1,4 @@
 //! `lakefeed serve`, driven through its routes and through `lakefeed changefeed`.
 
 mod dashboard;
+mod demo;
