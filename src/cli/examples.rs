@@ -85,6 +85,27 @@ pub(super) const VERIFY: &str = r"Examples:
 Passwords can come from LAKEFEED_SOURCE_PASSWORD and LAKEFEED_SINK_PASSWORD.
 It exits 1 if anything differs.";
 
+pub(super) const SERVE: &str = r"Example:
+  export LAKEFEED_SOURCE_PASSWORD=...
+  lakefeed serve --state ./state --source-uri mysql://feed@db:3306/ \
+    --allow-path /data
+
+  # In another terminal. The dashboard is at http://127.0.0.1:8300/
+  lakefeed changefeed create -c shop --sink-uri /data/shop";
+
+pub(super) const CHANGEFEED: &str = r"Examples:
+  lakefeed changefeed create -c shop --sink-uri s3://lake/shop
+  lakefeed changefeed list
+
+  # Another source than the server's, which needs `serve --allow-env CRM_PW`
+  lakefeed changefeed create -c crm --sink-uri s3://lake/crm \
+    --source-uri 'mysql://feed:${env:CRM_PW}@crm-db:3306/'
+
+  # New settings
+  lakefeed changefeed pause -c shop
+  lakefeed changefeed update -c shop --config feed.toml
+  lakefeed changefeed resume -c shop";
+
 pub(super) const COMPLETIONS: &str = r"Examples:
   # In ~/.bashrc
   source <(lakefeed completions bash)

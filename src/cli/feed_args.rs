@@ -10,27 +10,35 @@ use crate::{
     model::{CommitTs, Result},
 };
 
+const SPAN: &str = "Where it starts and ends";
+const FOREIGN: &str = "For files, topics and lakes that other programs wrote";
+
 #[derive(Args, Clone)]
 pub(super) struct FeedArgs {
-    /// mysql://user:password@host:3306/, kafka://host:9092/topic, a lake, or files: binlogs or canal-json
+    /// What to read: mysql://user@host:3306/, kafka://host:9092/topic, a lake, or files
     ///
-    /// A lake is a directory or a bucket's prefix that lakefeed or TiCDC wrote. Files are given as
-    /// one file, a directory or a glob.
+    /// A server's URI names no database: filter.rules in --config chooses the tables. Its password
+    /// comes from LAKEFEED_SOURCE_PASSWORD, from --source-password-file, or after the user, as in
+    /// user:password@.
     ///
-    /// The password can also come from LAKEFEED_SOURCE_PASSWORD or --source-password-file.
+    /// A lake is a directory or a bucket's prefix that lakefeed or TiCDC wrote. Files are binlogs or
+    /// canal-json, given as one file, a directory or a glob.
     #[arg(long, value_name = "URI")]
     source_uri: String,
 
-    /// A directory, or an s3://, gs:// or azure:// prefix, with parameters such as ?protocol=canal-json
+    /// Where to write: a directory, an s3://, gs:// or azure:// prefix, mysql:// or kafka://
     ///
-    /// Or mysql://user:password@host:3306/, to keep a copy on another server. Its password can also
-    /// come from LAKEFEED_SINK_PASSWORD, or from a file that the parameter password-file names.
+    /// A lake is CSV, unless the URI ends in ?protocol=parquet or ?protocol=canal-json. Quote a URI
+    /// that has parameters.
     ///
-    /// Or kafka://host:9092/topic?protocol=canal-json, or debezium or avro.
+    /// mysql://user@host:3306/ keeps a copy on another server. Its password comes from
+    /// LAKEFEED_SINK_PASSWORD, from a file that the parameter password-file names, or after the user.
+    ///
+    /// kafka://host:9092/topic takes ?protocol=canal-json, debezium or avro.
     #[arg(long, value_name = "URI")]
     sink_uri: String,
 
-    /// A changefeed TOML file, with TiCDC's keys
+    /// A TOML file with TiCDC's keys, such as rules = ['shop.*'] under [filter] [default: all tables]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
@@ -42,34 +50,6 @@ pub(super) struct FeedArgs {
     #[arg(long, value_name = "FILE")]
     source_password_file: Option<PathBuf>,
 
-    /// For a lake that TiCDC wrote: its changefeed's TOML file, which says how the CSV is spelled
-    #[arg(long, value_name = "FILE")]
-    source_config: Option<PathBuf>,
-
-    /// The time zone of TIMESTAMP values in files or topics that TiCDC or Canal wrote [default: UTC]
-    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
-    source_tz: Option<String>,
-
-    /// Whether tables' existing rows are exported [default: initial; never for files or with a start]
-    #[arg(long, value_name = "MODE", ignore_case = true)]
-    snapshot: Option<SnapshotMode>,
-
-    /// Where a new feed starts: FILE:POS, the GTID set to leave out, or `earliest`
-    #[arg(long, value_name = "POSITION", conflicts_with = "start_ts")]
-    start_position: Option<Start>,
-
-    /// A new feed starts after this time: a TSO, or a time such as 2026-01-31T08:00:00Z
-    #[arg(long, value_name = "TS")]
-    start_ts: Option<CommitTs>,
-
-    /// Exit once every transaction up to this time is exported
-    #[arg(long, value_name = "TS")]
-    target_ts: Option<CommitTs>,
-
-    /// Exit once everything that the source had at start-up is exported
-    #[arg(long)]
-    until_caught_up: bool,
-
     /// The time zone of TIMESTAMP values and date directories, such as Asia/Tokyo [default: UTC]
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
     tz: Option<String>,
@@ -78,8 +58,37 @@ pub(super) struct FeedArgs {
     #[arg(long, value_name = "FILE")]
     schema_file: Option<PathBuf>,
 
+    /// Whether tables' existing rows are exported [default: initial; never for files or with a start]
+    #[arg(long, value_name = "MODE", ignore_case = true, help_heading = SPAN)]
+    snapshot: Option<SnapshotMode>,
+
+    /// Where a new feed starts: FILE:POS as in binlog.000042:1234, the GTID set to leave out, or
+    /// `earliest`. A feed that has begun resumes instead
+    #[arg(long, value_name = "POSITION", conflicts_with = "start_ts", help_heading = SPAN)]
+    start_position: Option<Start>,
+
+    /// A new feed starts after this time: a TSO, or a time such as 2026-01-31T08:00:00Z
+    #[arg(long, value_name = "TS", help_heading = SPAN)]
+    start_ts: Option<CommitTs>,
+
+    /// Exit once every transaction up to this time is exported
+    #[arg(long, value_name = "TS", help_heading = SPAN)]
+    target_ts: Option<CommitTs>,
+
+    /// Exit once everything that the source had at start-up is exported
+    #[arg(long, help_heading = SPAN)]
+    until_caught_up: bool,
+
+    /// For a lake that TiCDC wrote: its changefeed's TOML file, which says how the CSV is spelled
+    #[arg(long, value_name = "FILE", help_heading = FOREIGN)]
+    source_config: Option<PathBuf>,
+
+    /// The time zone of TIMESTAMP values in files or topics that TiCDC or Canal wrote [default: UTC]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true, help_heading = FOREIGN)]
+    source_tz: Option<String>,
+
     /// A directory or a prefix for Kafka messages that cannot be read, which otherwise stop the feed
-    #[arg(long, value_name = "URI")]
+    #[arg(long, value_name = "URI", help_heading = FOREIGN)]
     dead_letter_uri: Option<String>,
 }
 

@@ -69,16 +69,25 @@ fn commands(script: &str) -> Vec<Vec<String>> {
     found
 }
 
-/// Stands in for the keys and passwords that examples keep in `/etc/lakefeed`.
-struct Secrets(NamedTempFile, Regex);
+/// Stands in for the keys and passwords that examples keep in `/etc/lakefeed`, or refer to.
+struct Secrets {
+    file: NamedTempFile,
+    path: Regex,
+    reference: Regex,
+}
 
 impl Secrets {
     fn new() -> Self {
-        Self(file_with(&"a".repeat(64)), Regex::new(r"/etc/lakefeed/[\w./-]+").unwrap())
+        Self {
+            file: file_with(&"a".repeat(64)),
+            path: Regex::new(r"/etc/lakefeed/[\w./-]+").unwrap(),
+            reference: Regex::new(r"\$\{(env|file):[^}]+\}").unwrap(),
+        }
     }
 
     fn put_into(&self, text: &str) -> String {
-        self.1.replace_all(text, self.0.path().to_str().unwrap()).into_owned()
+        let text = self.reference.replace_all(text, "aaaa");
+        self.path.replace_all(&text, self.file.path().to_str().unwrap()).into_owned()
     }
 }
 
@@ -137,7 +146,7 @@ fn examples(pattern: &str) -> impl Iterator<Item = (String, String)> {
 #[test]
 fn every_command_that_is_shown_is_accepted() {
     let mut scripts = help_texts(&Cli::command());
-    scripts.extend(examples("examples/*.toml"));
+    scripts.extend(["examples/*.toml", "examples/*.service"].into_iter().flat_map(examples));
     for page in Page::all() {
         let code = ["sh", "console", "ini"].map(|language| page.code(language).concat());
         scripts.push((page.path.display().to_string(), code.concat()));

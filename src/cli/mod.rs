@@ -84,8 +84,10 @@ enum Command {
     #[command(after_help = examples::VERIFY)]
     Verify(verify::Args),
     /// Run many feeds, with a dashboard, metrics and TiCDC's HTTP API
+    #[command(after_help = examples::SERVE)]
     Serve(serve::Args),
     /// Create, show, pause, resume, change and remove the feeds of `lakefeed serve`
+    #[command(after_help = examples::CHANGEFEED)]
     Changefeed(changefeed::Args),
     /// Print the script that completes commands and flags in a shell
     #[command(after_help = examples::COMPLETIONS)]

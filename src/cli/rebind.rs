@@ -20,6 +20,11 @@ use crate::{
 #[command(
     mut_arg("start_position", |arg| arg.help("With --same-data: where the server had the sink's rows, as FILE:POS or a GTID set [default: its present end]")),
     mut_arg("start_ts", |arg| arg.help("The same, as a time")),
+    // They are taken, so that `run`'s command line can be reused, and have no effect.
+    mut_args(|arg| match arg.get_id().as_str() {
+        "target_ts" | "until_caught_up" | "source_config" | "source_tz" | "dead_letter_uri" => arg.hide(true),
+        _ => arg,
+    }),
 )]
 pub(super) struct Args {
     #[command(flatten)]
