@@ -9,7 +9,7 @@ die() {
 }
 
 check_flavor() {
-    local known=(mysql57 mysql80 mysql84 mysql9 mariadb minio azurite moto kafka debezium duckdb flink prometheus chromium)
+    local known=(mysql57 mysql80 mysql84 mysql9 mariadb minio azurite moto kafka debezium duckdb flink prometheus schemathesis chromium)
     [[ " ${known[*]} " == *" $1 "* ]] || die "unknown flavor '$1': choose one of ${known[*]}"
 }
 

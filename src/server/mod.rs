@@ -16,7 +16,7 @@ use crate::{
     model::Result,
 };
 pub(crate) use feeds::DefaultSource;
-use feeds::Feeds;
+use feeds::{Feeds, random_id};
 use http::Routes;
 pub(crate) use http::{ListenConfig, Listener};
 
@@ -63,10 +63,6 @@ pub(crate) async fn serve(options: Options, stop: impl Future<Output = ()>) -> R
 /// With their OpenAPI document.
 fn documented_routes() -> (Router<Arc<Service>>, Value) {
     api::routes(Routes::new()).finish()
-}
-
-fn random_id() -> String {
-    uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid().to_string()
 }
 
 #[cfg(all(test, feature = "kafka"))]

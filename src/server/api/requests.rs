@@ -11,9 +11,8 @@ use crate::{
     feed::SnapshotMode,
     model::{CommitTs, Error, Result},
     server::{
-        feeds::{Definition, FeedName},
+        feeds::{Definition, FeedName, random_id},
         http::Input,
-        random_id,
     },
 };
 

@@ -14,7 +14,7 @@ use crate::{
 
 /// What is logged within it names the feed.
 pub(super) fn span(name: &FeedName) -> Span {
-    tracing::error_span!("feed", changefeed = %name.id, namespace = %name.namespace)
+    tracing::error_span!(parent: None, "feed", changefeed = %name.id, namespace = %name.namespace)
 }
 
 pub(super) async fn on_thread<T: Send + 'static>(

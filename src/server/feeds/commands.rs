@@ -1,9 +1,12 @@
 //! What callers do to feeds.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::http::StatusCode;
-use tokio::sync::MutexGuard;
+use tokio::{
+    sync::MutexGuard,
+    time::{sleep, timeout},
+};
 
 use super::{
     Definition, FeedName, Feeds, Hosted, Record, State,
@@ -12,6 +15,7 @@ use super::{
     no_such_feed,
 };
 use crate::{
+    config::{BinlogUri, SourceUri},
     feed::{Finding, Job},
     model::{CommitTs, Error, Result, clock, lock},
     server::http::{ApiError, ApiResult, Code},
@@ -19,6 +23,8 @@ use crate::{
 };
 
 const MAX_FEEDS: usize = 1000;
+const BEGIN_TIME: Duration = Duration::from_secs(60);
+const BEGIN_POLL: Duration = Duration::from_millis(20);
 const UPDATE_REFUSED: Code = Code::bad_request("ErrChangefeedUpdateRefused");
 const TARGET_TOO_EARLY: Code = Code::bad_request("ErrTargetTsBeforeStartTs");
 
@@ -30,21 +36,41 @@ impl Feeds {
         definition: Definition,
     ) -> ApiResult<Arc<Hosted>> {
         self.require_room(&name)?;
-        let start_ts = definition.start_ts.unwrap_or_default();
-        require_target_after(start_ts, &definition)?;
+        require_target_after(definition.start_ts.unwrap_or_default(), &definition)?;
         let job = self.checked(&name, &definition).await?;
 
+        let reads_server = matches!(job.source, SourceUri::Binlog(BinlogUri::Server(_)));
+        let feed = self.admit(name, definition, job).await?;
+        // "Now" is when the feed first commits, and its caller may write as soon as it has the reply.
+        let has_begun = async {
+            while reads_server && feed.status().is_beginning() {
+                sleep(BEGIN_POLL).await;
+            }
+        };
+        if timeout(BEGIN_TIME, has_begun).await.is_err() {
+            span(&feed.name).in_scope(|| tracing::warn!("the feed has no checkpoint yet"));
+        }
+        Ok(feed)
+    }
+
+    async fn admit(
+        self: &Arc<Self>,
+        name: FeedName,
+        definition: Definition,
+        job: Job,
+    ) -> ApiResult<Arc<Hosted>> {
         let _admission = self.admission.lock().await;
         self.require_room(&name)?;
         let record = Record {
             revision: 0,
+            writer: String::new(),
             name: name.clone(),
+            checkpoint_ts: definition.start_ts.unwrap_or_default(),
             definition,
             created_millis: clock::unix_millis(),
             creator_version: env!("CARGO_PKG_VERSION").to_owned(),
             state: State::Normal,
             failure: None,
-            checkpoint_ts: start_ts,
         };
         let feed = Arc::new(Hosted::new(self.records.save(record).await?, None));
         let mut turn = feed.turn.lock().await;

@@ -139,3 +139,7 @@ impl Definition {
         draft.finish()
     }
 }
+
+pub(crate) fn random_id() -> String {
+    uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid().to_string()
+}

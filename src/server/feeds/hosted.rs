@@ -52,6 +52,11 @@ pub(crate) struct Status {
 }
 
 impl Status {
+    /// Whether it runs and has yet to commit its first position.
+    pub(super) fn is_beginning(&self) -> bool {
+        matches!(self.state, State::Normal | State::Warning) && self.resolved_ts == CommitTs::ZERO
+    }
+
     /// What is wrong with it now.
     pub(crate) fn error(&self) -> Option<&Fault> {
         match self.state {

@@ -21,7 +21,7 @@ use crate::{
     model::{Flag, Result, lock},
 };
 pub(crate) use commands::refusal;
-pub(crate) use definition::{DefaultSource, Definition, FeedName};
+pub(crate) use definition::{DefaultSource, Definition, FeedName, random_id};
 pub(crate) use hosted::Hosted;
 use records::Records;
 pub(crate) use records::{Record, State};

@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Definition, FeedName};
+use super::{Definition, FeedName, random_id};
 use crate::{
     config::StoreUri,
+    lake,
     model::{CommitTs, Error, Fault, Result, Versioned},
     store::Store,
 };
@@ -49,6 +50,8 @@ impl State {
 pub(crate) struct Record {
     /// Rises with each write, which exposes a second server on the same state.
     pub(super) revision: u64,
+    /// Random for each process. A write can succeed and lose its reply.
+    pub(super) writer: String,
     pub(crate) name: FeedName,
     pub(crate) definition: Definition,
     pub(crate) created_millis: u64,
@@ -61,7 +64,10 @@ pub(crate) struct Record {
     pub(super) checkpoint_ts: CommitTs,
 }
 
-pub(super) struct Records(Store);
+pub(super) struct Records {
+    store: Store,
+    writer: String,
+}
 
 fn path_of(name: &FeedName) -> String {
     // The hash keeps names apart on a disk that ignores letter case.
@@ -69,23 +75,25 @@ fn path_of(name: &FeedName) -> String {
 }
 
 impl Records {
+    /// Tests the store, so that the operator hears of a problem before a caller does.
     pub(super) async fn open(uri: &StoreUri) -> Result<Self> {
-        Store::open(uri, SCRATCH).await.map(Self)
+        let store = Store::open(uri, SCRATCH).await?;
+        lake::probe(uri, &store).await.map(|()| Self { store, writer: random_id() })
     }
 
     /// A record that cannot be read is logged and left alone, lest it keep the others from running.
     pub(super) async fn all(&self) -> Result<Vec<Record>> {
         let mut records = Vec::new();
-        for name in self.0.list(DIRECTORY).await? {
+        for name in self.store.list(DIRECTORY).await? {
             let path = format!("{DIRECTORY}/{name}");
-            let Some(bytes) = self.0.get(&path).await? else { continue };
+            let Some(bytes) = self.store.get(&path).await? else { continue };
             match decode(&bytes).filter(|record| path_of(&record.name) == path) {
                 Some(record) => records.push(record),
                 None => tracing::error!(
                     "{path} in {} is damaged, or of a newer format, so its feed does not run\n  \
                      remedy: use the lakefeed that wrote it; or remove it and create the feed \
                      again, which goes on from its sink's checkpoint",
-                    self.0
+                    self.store
                 ),
             }
         }
@@ -94,28 +102,30 @@ impl Records {
 
     /// Writes the next revision, and returns it.
     pub(super) async fn save(&self, mut record: Record) -> Result<Record> {
-        let known = record.revision;
-        record.revision += 1;
+        let (known, writer) = (record.revision, self.writer.clone());
+        (record.revision, record.writer) = (known + 1, writer.clone());
         let versioned = Versioned { format_version: FORMAT_VERSION, body: &record };
         let bytes = Bytes::from(serde_json::to_vec_pretty(&versioned).map_err(Error::internal)?);
         let path = path_of(&record.name);
-        let is_known = move |found: &[u8]| decode(found).is_some_and(|old| old.revision == known);
-        self.0.raise(&path, bytes.clone(), is_known).await?;
-        if self.0.get(&path).await? == Some(bytes) {
+        let is_known = move |found: &[u8]| {
+            decode(found).is_some_and(|old| old.revision == known || old.writer == writer)
+        };
+        self.store.raise(&path, bytes.clone(), is_known).await?;
+        if self.store.get(&path).await? == Some(bytes) {
             return Ok(record);
         }
         Err(Error::needs_person(
-            format!("{path} in {} is not as this server last saw it", self.0),
+            format!("{path} in {} is not as this server last saw it", self.store),
             "run one server to a --state, and restart this one to read it again",
         ))
     }
 
     pub(super) async fn remove(&self, name: &FeedName) -> Result<()> {
-        if self.0.try_delete(&path_of(name)).await? {
+        if self.store.try_delete(&path_of(name)).await? {
             return Ok(());
         }
         Err(Error::needs_person(
-            format!("{} forbids deletes, so the feed stays, paused", self.0),
+            format!("{} forbids deletes, so the feed stays, paused", self.store),
             "allow deletes under --state",
         ))
     }

@@ -55,6 +55,8 @@ pub enum Flavor {
     Kafka,
     /// Never started: its program `promtool` checks metrics and rules.
     Prometheus,
+    /// No server: see [`Self::program`].
+    Schemathesis,
     /// No server: its program `capture` writes a MySQL's changes to a file.
     Debezium,
     /// No server: see [`Self::python`].
@@ -66,7 +68,7 @@ pub enum Flavor {
 }
 
 impl Flavor {
-    const ALL: [Self; 14] = [
+    const ALL: [Self; 15] = [
         Self::Mysql57,
         Self::Mysql80,
         Self::Mysql84,
@@ -77,6 +79,7 @@ impl Flavor {
         Self::Moto,
         Self::Kafka,
         Self::Prometheus,
+        Self::Schemathesis,
         Self::Debezium,
         Self::Duckdb,
         Self::Flink,
