@@ -1,8 +1,8 @@
 //! `lakefeed serve`, driven through its routes and through `lakefeed changefeed`.
 
+mod commands;
 mod dashboard;
 mod demo;
-mod commands;
 mod feeds;
 mod listening;
 mod openapi;
