@@ -1,6 +1,6 @@
 //! `[catalog.glue]`
 
-use super::{StoreUri, access, settings::Settings};
+use super::{StoreUri, settings::Settings, store_uri::admit_aws_endpoint};
 use crate::model::{Error, Result};
 
 /// With a database's own name, it stays within the 255 bytes that Glue takes.
@@ -48,7 +48,7 @@ impl GlueConfig {
     pub(super) fn admitted(self, lake: &StoreUri) -> Result<Self> {
         if !matches!(lake, StoreUri::S3(s3) if s3.access_key.is_some()) {
             let endpoint = self.endpoint.as_deref();
-            access::admit_aws_endpoint(endpoint).map_err(|error| error.at("[catalog.glue]"))?;
+            admit_aws_endpoint(endpoint).map_err(|error| error.at("[catalog.glue]"))?;
         }
         Ok(self)
     }

@@ -1,7 +1,7 @@
 //! Every key of the config file, and what becomes of it.
 //!
 //! This list drives the checks, the tables in `docs/configuration.md` and
-//! `schemas/config.schema.json`. To add a key, add its row here, say in `CHANGES` what comes of
+//! `schemas/config.schema.json`. To add a key, add its row here, say in `changes` what comes of
 //! changing it, read it in `load`, and run
 //! `UPDATE_GENERATED=1 cargo test --lib config`.
 
@@ -291,49 +291,6 @@ const TABLES: &[(&str, &[Key])] = &[
     ]),
 ];
 
-/// What comes of changing a key for a feed that exists.
-#[cfg(test)]
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Change {
-    Free,
-    NewVersion,
-    Refused,
-}
-
-/// A table's first row that has the key, or `*`, decides. A key with no row is free to change, and
-/// applies at once. A test holds each honoured key to what the feed does.
-#[cfg(test)]
-#[rustfmt::skip]
-const CHANGES: &[(&str, &str, Change, &str)] = &[
-    ("", "case-sensitive ignore-ineligible-table force-replicate", Change::Free, FILTERS_TABLES),
-    ("", "sql-mode", Change::Free, AFTER_LAST_ROW),
-    ("filter", "rules", Change::Free, FILTERS_TABLES),
-    ("filter.event-filters", "*", Change::Free, AFTER_LAST_ROW),
-    ("routes", "*", Change::NewVersion, TREATS_OTHERWISE),
-    ("masks", "*", Change::NewVersion, TREATS_OTHERWISE),
-    ("masking", "key-env key-file", Change::NewVersion, "If the key is another one. It is refused unless the old one is given too; tables that the key masks get a snapshot"),
-    ("sink", "transaction-atomicity encoder-concurrency safe-mode schema-registry debezium-disable-schema", Change::Free, ""),
-    ("sink", "*", Change::NewVersion, ""),
-    ("sink.column-selectors", "*", Change::NewVersion, "Earlier rows lack a column that is let in, until a resnapshot"),
-    ("sink.csv", "*", Change::NewVersion, ""),
-    ("sink.parquet", "*", Change::NewVersion, ""),
-    ("sink.cloud-storage-config", "output-raw-change-event output-column-id", Change::NewVersion, ""),
-    ("sink.kafka-config.codec-config", "enable-tidb-extension", Change::NewVersion, ""),
-    ("sink.kafka-config", "partition-num", Change::Free, MOVES_ROWS),
-    ("sink.kafka-config", "checkpoint-topic", Change::Free, "Another topic is another feed, which begins anew"),
-    ("sink.dispatchers", "*", Change::Free, MOVES_ROWS),
-    ("consistent", "level storage", Change::Refused, "While the sink is behind the log, since only the log knows where the source goes on; and for a prefix that is not empty. [Otherwise free](redo.md#changing-a-feed)"),
-];
-#[cfg(test)]
-const AFTER_LAST_ROW: &str = "Applies after the last published row";
-#[cfg(test)]
-const MOVES_ROWS: &str = "A row's later changes may go to another partition than its earlier ones";
-#[cfg(test)]
-const FILTERS_TABLES: &str =
-    "Tables that are left out go at once, and those that join get a snapshot";
-#[cfg(test)]
-const TREATS_OTHERWISE: &str = "A table that is now treated otherwise also gets a snapshot";
-
 /// Each key singly, in the order of the list.
 pub(super) fn all() -> impl Iterator<Item = Key> {
     TABLES.iter().flat_map(|&(table, rows)| {
@@ -376,14 +333,6 @@ impl Key {
             Role::NotBuilt { feature, .. } => format!("Not supported yet: {feature}."),
             Role::Ignored { why } => format!("Ignored: {why}."),
         }
-    }
-
-    /// With a remark, which may be empty.
-    #[cfg(test)]
-    pub(super) fn on_change(&self) -> (Change, &'static str) {
-        let has_key = |names: &str| names == "*" || names.split(' ').any(|name| name == self.name);
-        let row = CHANGES.iter().find(|(table, names, ..)| *table == self.table && has_key(names));
-        row.map_or((Change::Free, ""), |&(_, _, change, remark)| (change, remark))
     }
 
     const fn in_uri(self) -> Self {

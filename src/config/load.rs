@@ -3,13 +3,12 @@
 use std::{num::NonZero, path::Path, thread, time::Duration};
 
 use super::{
-    BinaryEncoding, CanalOptions, ColumnFilter, ColumnSelector, Compression, CsvOptions,
-    DateSeparator, EventFilter, FeedConfig, Flush, Format, GlueConfig, LayoutStyle, Mask, MaskKeys,
-    Output, ParquetOptions, RedoConfig, Route, Selection, Skips, SnapshotConfig, SpoolConfig,
-    SyncedStatus, TableFilter, Upkeep, access,
+    BinaryEncoding, CanalOptions, ColumnSelector, Compression, CsvOptions, DateSeparator,
+    FeedConfig, Flush, Format, GlueConfig, LayoutStyle, MaskKeys, Output, ParquetOptions,
+    RedoConfig, Selection, Skips, SnapshotConfig, SpoolConfig, SyncedStatus, Upkeep, access,
     document::Document,
-    filter::expand,
     kind::{Kind, UNBOUNDED},
+    selection::{column_rules, table_rules},
     settings::{Ignored, Settings},
     sink_uri::SinkDraft,
 };
@@ -41,7 +40,7 @@ impl FeedConfig {
         let sink = sink.finish(&mut given, &mut ignored)?;
         let mask_keys = MaskKeys::load(&mut given)?;
         let mut config = Self {
-            selection: selection(&mut given, &mask_keys)?,
+            selection: Selection::load(&mut given, &mask_keys)?,
             skips: skips(&mut given),
             mask_keys,
             output: output(&mut given, time_zone)?,
@@ -78,49 +77,10 @@ impl FeedConfig {
     }
 }
 
-fn selection(given: &mut Settings, keys: &MaskKeys) -> Result<Selection> {
-    let default = Selection::default();
-    let rules = given.take::<Vec<_>>("filter.rules").filter(|rules| !rules.is_empty());
-    let forced = given.take("force-replicate").unwrap_or(false);
-    let event_filters = given.take_entries("filter.event-filters").into_iter().map(event_filter);
-    let mut selection = Selection {
-        rules: table_rules(rules.unwrap_or(default.rules), "filter.rules")?,
-        case_sensitive: given.take("case-sensitive").unwrap_or(default.case_sensitive),
-        ignore_ineligible_table: given.take("ignore-ineligible-table").unwrap_or(false) && !forced,
-        event_filters: event_filters.collect::<Result<_>>()?,
-        sql_mode: given.take("sql-mode").unwrap_or(default.sql_mode),
-        routes: given.take_entries("routes").into_iter().map(Route::load).collect::<Result<_>>()?,
-        masks: given.take_entries("masks").into_iter().map(Mask::load).collect::<Result<_>>()?,
-        mask_key_fingerprint: None,
-        narrowed_by: Vec::new(),
-    };
-    let key = keys.current.as_ref().filter(|_| selection.needs_mask_key());
-    selection.mask_key_fingerprint = key.map(|key| key.fingerprint().to_owned());
-    Ok(selection)
-}
-
 fn skips(given: &mut Settings) -> Skips {
     let ts = given.take::<Vec<u64>>("filter.ignore-txn-start-ts").unwrap_or_default();
     let gtids = given.take("filter.ignore-txn-gtids").unwrap_or_default();
     Skips { ts: ts.into_iter().map(CommitTs).collect(), gtids }
-}
-
-fn event_filter(mut given: Settings) -> Result<EventFilter> {
-    let path = |name: &str| format!("filter.event-filters.{name}");
-    let mut list = |name| given.take::<Vec<_>>(&path(name)).unwrap_or_default();
-    let matcher = table_rules(list("matcher"), &path("matcher"))?;
-    let (ignore_event, ignore_sql) = (list("ignore-event"), list("ignore-sql"));
-    let mut condition =
-        |name| given.take(&path(name)).filter(|sql: &String| !sql.trim().is_empty());
-    Ok(EventFilter {
-        matcher,
-        ignore_event,
-        ignore_sql,
-        ignore_insert_value_expr: condition("ignore-insert-value-expr"),
-        ignore_delete_value_expr: condition("ignore-delete-value-expr"),
-        ignore_update_old_value_expr: condition("ignore-update-old-value-expr"),
-        ignore_update_new_value_expr: condition("ignore-update-new-value-expr"),
-    })
 }
 
 fn column_selector(mut given: Settings) -> Result<ColumnSelector> {
@@ -129,16 +89,6 @@ fn column_selector(mut given: Settings) -> Result<ColumnSelector> {
         matcher: table_rules(given.take(matcher).unwrap_or_default(), matcher)?,
         columns: column_rules(given.take(columns).unwrap_or_default(), columns)?,
     })
-}
-
-pub(super) fn column_rules(rules: Vec<String>, path: &str) -> Result<Vec<String>> {
-    let checked = |rules: Vec<String>| ColumnFilter::new(&rules).map(|_| rules);
-    expand(rules).and_then(checked).map_err(|error| error.at(path))
-}
-
-pub(super) fn table_rules(rules: Vec<String>, path: &str) -> Result<Vec<String>> {
-    let checked = |rules: Vec<String>| TableFilter::new(&rules, false).map(|_| rules);
-    expand(rules).and_then(checked).map_err(|error| error.at(path))
 }
 
 fn output(given: &mut Settings, time_zone: Option<&str>) -> Result<Output> {

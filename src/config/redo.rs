@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::{
     StoreUri,
     settings::{Ignored, Settings},
-    upkeep::overlap,
     uri,
 };
 use crate::model::{Error, Result};
@@ -60,7 +59,7 @@ impl RedoConfig {
             )
         })?)
         .map_err(|error| error.at("`consistent.storage`"))?;
-        if lake.is_some_and(|lake| overlap(lake, &store)) {
+        if lake.is_some_and(|lake| lake.overlaps(&store)) {
             return Err(Error::usage(
                 "`consistent.storage` is the sink itself, or one lies inside the other",
                 "give the redo log a prefix of its own, beside the lake or in another store",

@@ -18,7 +18,7 @@ pub(super) fn classify(path: PathBuf) -> Result<SourceUri> {
     access::allowed_glob(&path)?;
     if holds_lake(&path) {
         let lake = StoreUri::Local(path);
-        return access::admit_place(&lake).map(|()| SourceUri::Lake(lake));
+        return lake.admit_place().map(|()| SourceUri::Lake(lake));
     }
     let mut files = match (path.is_file(), path.read_dir()) {
         (true, _) => vec![path.clone()],

@@ -5,7 +5,8 @@ use std::{fs, time::Duration};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::{
-    keys::{self, Change, Key, Role},
+    changes::Change,
+    keys::{self, Key, Role},
     kind::Kind,
     *,
 };

@@ -4,17 +4,15 @@
 use std::path::{self, Component, Path, PathBuf};
 
 use super::GATE;
-use crate::{
-    config::StoreUri,
-    model::{Error, Result},
-};
+use crate::model::{Error, Result};
 
 pub(super) struct Paths {
     /// As the operator spelled them.
     spelled: Vec<PathBuf>,
     /// The same, with links followed.
     real: Vec<PathBuf>,
-    /// Absolute for a directory, and relative for a bucket and its prefix.
+    /// Absolute for a directory, and relative for a bucket and its prefix. Endpoints are left out,
+    /// since one service can have many addresses.
     reserved: Vec<PathBuf>,
 }
 
@@ -40,8 +38,12 @@ pub(in crate::config) fn allowed_glob(pattern: &Path) -> Result<()> {
 }
 
 /// A store owns all that is below it, so it may not hold a reserved one either.
-pub(in crate::config) fn admit_place(store: &StoreUri) -> Result<()> {
-    GATE.get().map_or(Ok(()), |gate| gate.paths.admit_store(store))
+pub(in crate::config) fn unreserved(place: &Path) -> Result<()> {
+    let overlaps = |own: &PathBuf| own.starts_with(place) || place.starts_with(own);
+    match GATE.get() {
+        Some(gate) if gate.paths.reserved.iter().any(overlaps) => Err(taken()),
+        _ => Ok(()),
+    }
 }
 
 /// Absolute, with the links followed in the part that exists.
@@ -53,7 +55,7 @@ pub(in crate::config) fn real_path(path: &Path) -> Option<PathBuf> {
 }
 
 impl Paths {
-    pub(super) fn new(allowed: &[PathBuf], reserved: &[StoreUri]) -> Result<Self> {
+    pub(super) fn new(allowed: &[PathBuf], reserved: Vec<PathBuf>) -> Result<Self> {
         let (mut spelled, mut real) = (Vec::new(), Vec::new());
         for path in allowed {
             let both = path::absolute(path).ok().zip(real_path(path)).ok_or_else(|| {
@@ -65,7 +67,7 @@ impl Paths {
             spelled.push(both.0);
             real.push(both.1);
         }
-        Ok(Self { spelled, real, reserved: reserved.iter().map(place).collect() })
+        Ok(Self { spelled, real, reserved })
     }
 
     fn admit(&self, path: &Path) -> Result<()> {
@@ -80,15 +82,6 @@ impl Paths {
         }
     }
 
-    fn admit_store(&self, store: &StoreUri) -> Result<()> {
-        if let StoreUri::Local(path) = store {
-            self.admit(path)?;
-        }
-        let place = place(store);
-        let overlaps = |own: &PathBuf| own.starts_with(&place) || place.starts_with(own);
-        if self.reserved.iter().any(overlaps) { Err(taken()) } else { Ok(()) }
-    }
-
     fn refusal(&self) -> Error {
         let roots = Vec::from_iter(self.spelled.iter().map(|root| root.display().to_string()));
         let ask = "have the server's operator add it with --allow-path";
@@ -98,17 +91,6 @@ impl Paths {
         };
         Error::usage("the server does not allow this path", remedy)
     }
-}
-
-/// Without the endpoint, since one service can have many addresses.
-fn place(store: &StoreUri) -> PathBuf {
-    let (bucket, prefix) = match store {
-        StoreUri::Local(path) => return real_path(path).unwrap_or_else(|| path.clone()),
-        StoreUri::S3(s3) => (&s3.bucket, &s3.prefix),
-        StoreUri::Gcs(gcs) => (&gcs.bucket, &gcs.prefix),
-        StoreUri::Azure(azure) => (&azure.container, &azure.prefix),
-    };
-    Path::new(&bucket.to_ascii_lowercase()).join(prefix)
 }
 
 fn taken() -> Error {

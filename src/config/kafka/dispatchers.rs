@@ -1,7 +1,7 @@
 //! `[[sink.dispatchers]]`: which topic and partition a table's rows go to.
 
 use crate::{
-    config::{load::table_rules, settings::Settings},
+    config::{selection::table_rules, settings::Settings},
     model::{Error, Result, TableName},
 };
 

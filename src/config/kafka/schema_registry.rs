@@ -1,7 +1,10 @@
 //! Where the schemas of Avro messages are kept.
 
 use crate::{
-    config::{S3Uri, Secret, access, glue::is_region, plain_address, settings::Settings, uri},
+    config::{
+        S3Uri, Secret, glue::is_region, plain_address, settings::Settings,
+        store_uri::admit_aws_endpoint, uri,
+    },
     model::{Error, Result},
 };
 
@@ -74,7 +77,7 @@ fn glue(given: &mut Settings) -> Result<GlueRegistry> {
     };
     let endpoint = key("endpoint").map(address).transpose()?;
     if account.access_key.is_none() {
-        access::admit_aws_endpoint(endpoint.as_deref())
+        admit_aws_endpoint(endpoint.as_deref())
             .map_err(|error| error.at(format_args!("[{GLUE}]")))?;
     }
     Ok(GlueRegistry {

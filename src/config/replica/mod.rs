@@ -14,9 +14,9 @@ use serde_json::Value;
 use super::{
     FeedConfig,
     document::{Document, Table},
-    filter,
     keys::Key,
-    secrets::{self, Rewrite},
+    secret_references::{self, Rewrite},
+    selection,
     settings::{Ignored, Settings},
 };
 use crate::model::{Error, Result};
@@ -79,7 +79,7 @@ impl FeedConfig {
 fn rewritten(rewrite: Rewrite, key: Key, value: Value) -> Result<Value> {
     match value {
         Value::String(text) => rewrite.setting(key.name, &text).map(Value::String),
-        _ if secrets::is_secret(key.name) => {
+        _ if secret_references::is_secret(key.name) => {
             Err(Error::usage("it is not a string", "put it in quotes"))
         }
         Value::Array(items) => {
@@ -97,7 +97,7 @@ fn has_rule_files(key: Key, value: &Value) -> bool {
 }
 
 fn expanded(rules: Value) -> Result<Value> {
-    let rules = filter::expand(serde_json::from_value(rules).map_err(Error::internal)?)?;
+    let rules = selection::expand(serde_json::from_value(rules).map_err(Error::internal)?)?;
     // An empty list would mean every table.
     if rules.is_empty() {
         return Err(Error::usage(

@@ -95,7 +95,7 @@ fn a_file_means_the_same_through_the_api_and_takes_its_rule_files_along() {
 
 #[test]
 fn a_secret_is_stored_only_as_a_reference_even_under_a_key_that_is_ignored() {
-    let secret_keys = keys::all().filter(|key| secrets::is_secret(key.name));
+    let secret_keys = keys::all().filter(|key| secret_references::is_secret(key.name));
     for key in secret_keys {
         for value in [json!("http://u:hunter@h"), json!(["hunter"]), json!(1234)] {
             let nest = |inner, name: &str| json!({name: inner});

@@ -91,15 +91,6 @@ impl StoreUri {
             (_, other) => other.endpoint().is_none().then_some(other),
         })
     }
-
-    fn endpoint(&self) -> Option<&str> {
-        match self {
-            Self::Local(_) => None,
-            Self::S3(s3) => s3.endpoint.as_deref(),
-            Self::Gcs(gcs) => gcs.endpoint.as_deref(),
-            Self::Azure(azure) => azure.endpoint.as_deref(),
-        }
-    }
 }
 
 #[cfg(test)]

@@ -34,7 +34,7 @@ pub(crate) struct AzureUri {
     /// In Base64.
     pub(crate) encryption_key: Option<Secret>,
     /// An API caller chose the endpoint, so only the variables that are allowed count.
-    pub(in crate::config) is_foreign: bool,
+    pub(super) is_foreign: bool,
 }
 
 impl AzureUri {

@@ -3,7 +3,9 @@
 mod archive;
 mod azure;
 mod gcs;
+mod identity;
 mod parts;
+mod place;
 mod s3;
 #[cfg(test)]
 mod tests;
@@ -11,13 +13,14 @@ mod tests;
 use std::{fmt, path::PathBuf};
 
 use super::{
-    access, keys,
+    keys,
     uri::{self, Query},
 };
 use crate::model::{Error, Result};
 pub(crate) use archive::ArchiveChoice;
 pub(crate) use azure::AzureUri;
 pub(crate) use gcs::GcsUri;
+pub(super) use identity::admit_aws_endpoint;
 pub(crate) use parts::plain_address;
 pub(crate) use s3::S3Uri;
 
@@ -58,7 +61,7 @@ impl StoreUri {
 
     fn split_in_any_class(uri: &str) -> Result<(Self, Vec<SinkParameter>, Vec<String>)> {
         let mut parts = Self::split_place(uri)?;
-        access::admit_identity(&mut parts.0).map(|()| parts)
+        identity::admit(&mut parts.0).map(|()| parts)
     }
 
     /// For a URI whose credentials come from elsewhere.
@@ -82,7 +85,7 @@ impl StoreUri {
                 other => return Err(unsupported(other)),
             },
         };
-        access::admit_place(&store)?;
+        store.admit_place()?;
         let mut known: Vec<_> = PARAMETERS.iter().flat_map(|(_, names)| *names).copied().collect();
         // The store has taken its own, so whatever is left of these belongs to another.
         for name in &known {

@@ -5,9 +5,9 @@ use std::{env, sync::LazyLock};
 
 use regex::Regex;
 
-use super::{GATE, default_variable, permits};
+use super::{AzureUri, StoreUri, plain_address};
 use crate::{
-    config::{AzureUri, StoreUri, plain_address},
+    config::access::{default_variable, is_confined, permits},
     model::{Error, Result},
 };
 
@@ -28,7 +28,7 @@ const AWS_KEYS: [&str; 2] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
 const AZURE_PRINCIPAL: [&str; 3] = ["AZURE_CLIENT_ID", "AZURE_TENANT_ID", "AZURE_CLIENT_SECRET"];
 const GOOGLE_FILE: &str = "GOOGLE_APPLICATION_CREDENTIALS";
 
-pub(in crate::config) fn admit_identity(store: &mut StoreUri) -> Result<()> {
+pub(super) fn admit(store: &mut StoreUri) -> Result<()> {
     match store {
         StoreUri::S3(s3) if s3.access_key.is_none() => admit_aws_endpoint(s3.endpoint.as_deref()),
         StoreUri::Gcs(gcs) if gcs.credentials_file.is_none() => {
@@ -71,7 +71,7 @@ fn admit_azure(azure: &mut AzureUri) -> Result<()> {
 }
 
 fn is_foreign(endpoint: Option<&str>) -> bool {
-    GATE.get().is_some() && endpoint.is_some_and(|endpoint| !is_clouds_own(endpoint))
+    is_confined() && endpoint.is_some_and(|endpoint| !is_clouds_own(endpoint))
 }
 
 fn is_clouds_own(endpoint: &str) -> bool {

@@ -176,7 +176,8 @@ mod tests {
 
     use proptest::prelude::*;
 
-    use super::{super::tests::seeded, *};
+    use super::*;
+    use crate::config::tests::seeded;
 
     /// The next three runs, as the zone's clocks show them.
     fn runs(spec: &str, zone: &str, after: &str) -> String {

@@ -5,8 +5,10 @@ use std::{fmt, path::Path};
 
 use aws_lc_rs::hmac;
 
-use super::{Secret, access, read_text_file, settings::Settings};
-use crate::model::{Error, Result};
+use crate::{
+    config::{Secret, access, read_text_file, settings::Settings},
+    model::{Error, Result},
+};
 
 const KEY_ENV: &str = "LAKEFEED_MASK_KEY";
 const PREVIOUS_KEY_ENV: &str = "LAKEFEED_PREVIOUS_MASK_KEY";
@@ -70,7 +72,7 @@ pub(crate) struct MaskKeys {
 }
 
 impl MaskKeys {
-    pub(super) fn load(given: &mut Settings) -> Result<Self> {
+    pub(in crate::config) fn load(given: &mut Settings) -> Result<Self> {
         let mut text = |path| given.take_text(path);
         let (file, variable) = (text("masking.key-file"), text("masking.key-env"));
         let previous_variable = text("masking.previous-key-env");

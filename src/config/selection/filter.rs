@@ -3,11 +3,11 @@
 
 use std::{path::Path, sync::Arc};
 
-use super::{
-    pattern::{Candidate, Pattern},
-    text_file,
+use super::pattern::{Candidate, Pattern};
+use crate::{
+    config::text_file,
+    model::{Error, Result, TableName},
 };
-use crate::model::{Error, Result, TableName};
 
 #[derive(Clone, Debug)]
 pub(crate) struct TableFilter {
@@ -98,8 +98,18 @@ impl ColumnFilter {
     }
 }
 
+pub(in crate::config) fn column_rules(rules: Vec<String>, path: &str) -> Result<Vec<String>> {
+    let checked = |rules: Vec<String>| ColumnFilter::new(&rules).map(|_| rules);
+    expand(rules).and_then(checked).map_err(|error| error.at(path))
+}
+
+pub(in crate::config) fn table_rules(rules: Vec<String>, path: &str) -> Result<Vec<String>> {
+    let checked = |rules: Vec<String>| TableFilter::new(&rules, false).map(|_| rules);
+    expand(rules).and_then(checked).map_err(|error| error.at(path))
+}
+
 /// Replaces each `@file` by its lines, and drops comments and blank lines.
-pub(super) fn expand(given: Vec<String>) -> Result<Vec<String>> {
+pub(in crate::config) fn expand(given: Vec<String>) -> Result<Vec<String>> {
     let is_rule = |line: &&str| !line.is_empty() && !line.starts_with('#');
     let mut rules = Vec::new();
     for line in given.iter().map(|line| line.trim_ascii()).filter(is_rule) {

@@ -5,8 +5,11 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{TableFilter, load::table_rules, settings::Settings};
-use crate::model::{Error, Result, TableName};
+use super::{TableFilter, table_rules};
+use crate::{
+    config::settings::Settings,
+    model::{Error, Result, TableName},
+};
 
 const SCHEMA: &str = "{schema}";
 const TABLE: &str = "{table}";

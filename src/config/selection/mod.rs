@@ -1,11 +1,23 @@
 //! Which tables and events a feed exports, under what names and with what masks. Stored in the
 //! lake, so that a replay selects alike.
 
+mod filter;
+mod load;
+mod mask_keys;
+mod masks;
+mod pattern;
+mod routes;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Mask, MaskKeys, Masks, Output, Route, Router, TableFilter};
+use super::Output;
 use crate::model::Result;
+pub(crate) use filter::{ColumnFilter, TableFilter};
+pub(super) use filter::{column_rules, expand, table_rules};
+pub(crate) use mask_keys::{MaskKey, MaskKeys};
+pub(crate) use masks::{Mask, MaskMethod, MaskRule, Masks};
+pub(crate) use routes::{Route, Router};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]

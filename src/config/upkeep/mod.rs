@@ -1,12 +1,14 @@
 //! Merging, expiry, archival and compaction.
 
-use std::{path::PathBuf, time::Duration};
+mod image_rule;
+mod schedule;
 
-use super::{
-    ArchiveChoice, DateSeparator, ImageRule, Output, Schedule, StoreUri, access::real_path,
-    settings::Settings,
-};
+use std::time::Duration;
+
+use super::{ArchiveChoice, DateSeparator, Output, StoreUri, settings::Settings};
 use crate::model::{Error, Result};
+pub(crate) use image_rule::ImageRule;
+pub(crate) use schedule::Schedule;
 
 const DEFAULT_CLEANUP: &str = "0 0 2 * * *";
 const DEFAULT_GRACE: Duration = Duration::from_hours(1);
@@ -47,7 +49,7 @@ impl Upkeep {
             .map_err(|error| error.at(format!("`{}`", path("archive-uri"))))?;
         let declines_archive = matches!(archive, ArchiveChoice::Declined);
         let archive = if let ArchiveChoice::Given(uri) = archive { Some(uri) } else { None };
-        if archive.as_ref().zip(lake).is_some_and(|(archive, lake)| overlap(archive, lake)) {
+        if archive.as_ref().zip(lake).is_some_and(|(archive, lake)| archive.overlaps(lake)) {
             return Err(Error::usage(
                 "`archive-uri` is the lake itself, or one lies inside the other",
                 "give the archive a prefix of its own, beside the lake or in another store",
@@ -104,23 +106,6 @@ impl Upkeep {
         }
         doubts
     }
-}
-
-pub(super) fn overlap(a: &StoreUri, b: &StoreUri) -> bool {
-    let ((a_service, a), (b_service, b)) = (place(a), place(b));
-    a_service == b_service && (a.starts_with(&b) || b.starts_with(&a))
-}
-
-/// The service that holds a store, and its path there.
-fn place(uri: &StoreUri) -> (Option<&str>, PathBuf) {
-    let service = match uri {
-        StoreUri::Local(root) => return (None, real_path(root).unwrap_or_else(|| root.clone())),
-        StoreUri::S3(s3) => &s3.endpoint,
-        StoreUri::Gcs(gcs) => &gcs.endpoint,
-        StoreUri::Azure(azure) if azure.endpoint.is_some() => &azure.endpoint,
-        StoreUri::Azure(azure) => &azure.account_name,
-    };
-    (service.as_deref(), uri.to_string().into())
 }
 
 fn path(name: &str) -> String {

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    keys::{self, Change, Key, Role},
+    changes::Change,
+    keys::{self, Key, Role},
     kind::Kind,
 };
 use crate::generated::assert_current;

@@ -5,12 +5,11 @@ use std::{fmt, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    ColumnFilter, TableFilter,
-    load::{column_rules, table_rules},
-    settings::Settings,
+use super::{ColumnFilter, TableFilter, column_rules, table_rules};
+use crate::{
+    config::settings::Settings,
+    model::{Result, TableName},
 };
-use crate::model::{Result, TableName};
 
 /// How to mask these columns of the tables that `matcher` includes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
