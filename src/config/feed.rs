@@ -19,7 +19,7 @@ pub(crate) struct FeedConfig {
     pub(crate) threads: usize,
     /// How long a transient error is retried.
     pub(crate) error_stuck_duration: Duration,
-    #[allow(dead_code)]
+    #[cfg_attr(not(feature = "server"), allow(dead_code))]
     pub(crate) synced: SyncedStatus,
     pub(crate) spool: SpoolConfig,
     pub(crate) snapshot: SnapshotConfig,
@@ -64,7 +64,7 @@ impl Default for Flush {
 
 /// When the service calls a feed synced.
 #[derive(Clone, Copy, Debug)]
-#[allow(dead_code)]
+#[cfg_attr(not(feature = "server"), allow(dead_code))]
 pub(crate) struct SyncedStatus {
     /// For how long nothing must have been written.
     pub(crate) check_interval: Duration,

@@ -5,9 +5,9 @@
 //! the file as JSON, `secret_references` keeps secrets out of what is stored, and `access` confines
 //! what a feed names.
 
-#[allow(dead_code, unused_imports)]
+#[cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 mod access;
-#[allow(dead_code, unused_imports)]
+#[cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 mod allowed;
 #[cfg(test)]
 mod changes;
@@ -24,10 +24,10 @@ mod kind;
 mod load;
 mod output;
 mod redo;
-#[allow(dead_code, unused_imports)]
+#[cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 mod replica;
 mod secret;
-#[allow(dead_code, unused_imports)]
+#[cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 mod secret_references;
 mod selection;
 mod settings;
@@ -72,7 +72,7 @@ pub(crate) use store_uri::{ArchiveChoice, AzureUri, GcsUri, S3Uri, StoreUri, pla
 pub(crate) use suggest::nearest;
 pub(crate) use text_file::read_text_file;
 pub(crate) use upkeep::{ImageRule, Schedule, Upkeep};
-#[allow(unused_imports)]
+#[cfg_attr(not(feature = "server"), allow(unused_imports))]
 pub(crate) use {
     access::allowed_path,
     allowed::Allowed,

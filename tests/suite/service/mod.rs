@@ -1,5 +1,6 @@
 //! `lakefeed serve`, driven through its routes and through `lakefeed changefeed`.
 
+mod access;
 mod commands;
 mod dashboard;
 mod demo;
