@@ -4,6 +4,7 @@
 pub(crate) mod kafka;
 pub(crate) mod mysql;
 pub(crate) mod storage;
+mod transactional;
 
 use std::sync::Arc;
 

@@ -12,8 +12,9 @@ use super::{
     producer::{Producer, Record},
 };
 use crate::{
-    lake::{Resumption, Settings},
-    model::{Attachment, CommitTs, Error, Mark, Result, StoredPosition, Versioned},
+    lake::Resumption,
+    model::{Attachment, CommitTs, Error, Mark, Result, Versioned},
+    sink::transactional::Resume,
 };
 
 const FORMAT_VERSION: u32 = 1;
@@ -34,14 +35,8 @@ const ATTACHMENT: &str = "attachment-";
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 struct Checkpoint {
-    settings: Settings,
-    ts: CommitTs,
-    /// The serial number of the last mark before the position.
-    last_mark: u64,
-    /// Only the source reads this.
-    source: serde_json::Value,
-    /// The hashes of the source's attachments.
-    attachments: Vec<String>,
+    #[serde(flatten)]
+    resume: Resume,
     /// Those beyond the position.
     marks: Vec<Mark>,
     /// The last watermark. Every table is whole up to it.
@@ -129,16 +124,12 @@ impl Ledger {
         let claim = decode::<Claim>(link, &take(CLAIM))?;
         let topics = decode::<TopicList>(link, &take(TOPICS))?;
         if let Some(checkpoint) = decode(link, &take(CHECKPOINT))? {
-            let Checkpoint { settings, ts, last_mark, source, marks, watermark, order, .. } =
-                checkpoint;
-            let read = |hash: &String| {
+            let Checkpoint { resume, marks, watermark, order } = checkpoint;
+            let resumption = resume.load(|hash| {
                 let found = Attachment::new(Bytes::from(take(&format!("{ATTACHMENT}{hash}"))));
-                if found.hash == *hash { Ok(found) } else { Err(damaged(link, "lacks a part")) }
-            };
-            let attachments = checkpoint.attachments.iter().map(read).collect::<Result<_>>()?;
-            let position = StoredPosition { ts, marks: last_mark, state: source, attachments };
-            let resumption = Some(Resumption { settings, position });
-            ledger.state = State { resumption, marks, watermark, order };
+                if found.hash == hash { Ok(found) } else { Err(damaged(link, "lacks a part")) }
+            })?;
+            ledger.state = State { resumption: Some(resumption), marks, watermark, order };
         }
         // Rather than start afresh over a checkpoint that has gone, or among another's messages.
         if ledger.state.resumption.is_none() && (topics.is_some() || !values.is_empty()) {
@@ -174,11 +165,7 @@ impl Ledger {
             self.put(link, producer, TOPICS, &encode(&TopicList { topics: topics.clone() })?)?;
         }
         let checkpoint = encode(&Checkpoint {
-            settings,
-            ts: position.ts,
-            last_mark: position.marks,
-            source: position.state,
-            attachments: position.attachments.into_iter().map(|found| found.hash).collect(),
+            resume: Resume::of(settings, position),
             marks: state.marks.clone(),
             watermark: state.watermark,
             order: state.order,

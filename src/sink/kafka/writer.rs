@@ -2,8 +2,8 @@
 
 use std::{mem, sync::Arc, time::Duration};
 
-use futures::{Stream, StreamExt};
-use tokio::time::{Instant, timeout_at};
+use futures::Stream;
+use tokio::time::Instant;
 
 use super::{
     Target,
@@ -21,7 +21,10 @@ use crate::{
         Error, Item, Mark, Position, Progress, Result, SchemaChange, Subject, TableName,
         TableVersion,
     },
-    sink::Sink,
+    sink::{
+        Sink,
+        transactional::{Next, next},
+    },
 };
 
 /// How long a position waits that has moved past nothing for the topics.
@@ -117,15 +120,10 @@ impl Sink for Writer<'_> {
     ) -> Result<()> {
         let ended = loop {
             self.progress.buffered_bytes.set(self.waiting.1);
-            let next = match self.due.filter(|_| !self.is_torn) {
-                Some(due) if due <= Instant::now() => None,
-                Some(due) => timeout_at(due, items.next()).await.ok(),
-                None => Some(items.next().await),
-            };
-            let done = match next {
-                None => self.commit(),
-                Some(None) => break Ok(()),
-                Some(Some(item)) => item.and_then(|item| self.accept(item)),
+            let done = match next(&mut items, self.due.filter(|_| !self.is_torn)).await {
+                Next::Item(item) => item.and_then(|item| self.accept(item)),
+                Next::Commit => self.commit(),
+                Next::End => break Ok(()),
             };
             if done.is_err() {
                 break done;

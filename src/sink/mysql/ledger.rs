@@ -19,6 +19,7 @@ use crate::{
     model::{
         Attachment, CommitTs, Error, Mark, Origin, Result, StoredPosition, TableName, Versioned,
     },
+    sink::transactional::Resume,
     sql::quote_text,
 };
 
@@ -37,14 +38,8 @@ const PART_BYTES: usize = 256 << 10;
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 struct Checkpoint {
-    settings: Settings,
-    ts: CommitTs,
-    /// The serial number of the last mark before the position.
-    last_mark: u64,
-    /// Only the source reads this.
-    source: serde_json::Value,
-    /// The hashes of the source's attachments.
-    attachments: Vec<String>,
+    #[serde(flatten)]
+    resume: Resume,
     #[serde(flatten)]
     ahead: Ahead,
 }
@@ -169,13 +164,10 @@ impl Ledger {
                 .tables
                 .insert(TableName::new(text(&row, 0), text(&row, 1)), decode(text(&row, 2))?);
         }
-        if let Some(checkpoint) = read_checkpoint(session, feed)? {
-            let Checkpoint { settings, ts, last_mark, source, attachments, ahead } = checkpoint;
-            let read = attachments.iter().map(|hash| read_attachment(session, feed, hash));
-            let read = read.collect::<Result<_>>()?;
-            let position =
-                StoredPosition { ts, marks: last_mark, state: source, attachments: read };
-            ledger.stored_attachments = attachments.into_iter().collect();
+        if let Some(Checkpoint { resume, ahead }) = read_checkpoint(session, feed)? {
+            let Resumption { settings, position } =
+                resume.load(|hash| read_attachment(session, feed, hash))?;
+            ledger.stored_attachments.extend(position.attachments.iter().map(|it| it.hash.clone()));
             (ledger.resume, ledger.ahead) = (Some((settings, position)), ahead);
         }
         session.commit().map(|()| ledger)
@@ -244,11 +236,7 @@ impl Ledger {
         self.write_attachments(session, feed, &position.attachments)?;
         let checkpoint_ts = limit.map_or(position.ts, |limit| limit.min(position.ts));
         let record = encode(&Checkpoint {
-            settings,
-            ts: position.ts,
-            last_mark: position.marks,
-            source: position.state,
-            attachments: position.attachments.into_iter().map(|found| found.hash).collect(),
+            resume: Resume::of(settings, position),
             ahead: self.ahead.clone(),
         })?;
         let update = format!(

@@ -7,8 +7,8 @@ use std::{
     time::Duration,
 };
 
-use futures::{Stream, StreamExt};
-use tokio::time::{Instant, timeout_at};
+use futures::Stream;
+use tokio::time::Instant;
 
 use super::{
     Target,
@@ -25,7 +25,10 @@ use crate::{
         DdlKind, Error, Item, Mark, Notice, Origins, Position, Progress, Result, SchemaChange,
         Subject, TableName,
     },
-    sink::Sink,
+    sink::{
+        Sink,
+        transactional::{Next, next},
+    },
     sql::quote_name,
 };
 
@@ -125,20 +128,13 @@ impl Sink for Writer<'_> {
     ) -> Result<()> {
         let ended = loop {
             self.progress.buffered_bytes.set((self.whole.bytes + self.partial.bytes) as u64);
-            let next = match self.due.filter(|_| !self.has_written_part) {
-                Some(due) if due <= Instant::now() => None,
-                Some(due) => timeout_at(due, items.next()).await.ok(),
-                None => Some(items.next().await),
-            };
-            match next {
-                None => self.commit(),
-                Some(None) => break Ok(()),
-                Some(Some(
+            match next(&mut items, self.due.filter(|_| !self.has_written_part)).await {
+                Next::Item(
                     Err(error) | Ok(Item::Rows(Err(error), _) | Item::SnapshotRows(Err(error))),
-                )) => {
-                    break Err(error);
-                }
-                Some(Some(Ok(item))) => self.accept(item),
+                ) => break Err(error),
+                Next::Item(Ok(item)) => self.accept(item),
+                Next::Commit => self.commit(),
+                Next::End => break Ok(()),
             }
             .map_err(in_target)?;
         };
