@@ -69,7 +69,9 @@ impl Encoder {
         let mut key = schema.handle_key.clone();
         key.sort_unstable();
 
-        let mut declared = Vec::from_iter(fields.iter().zip(field_names(schema)).map(declare));
+        let named = fields.iter().zip(field_names(schema));
+        let mut declared =
+            Vec::from_iter(named.map(|(field, name)| declare(field, name, &codec.zone)));
         let of_key = Vec::from_iter(key.iter().map(|at| declared[*at].clone()));
         for (name, ty) in EXTENSION.iter().filter(|_| options.tidb_extension) {
             let default = if *ty == "string" { json!("") } else { json!(0) };
@@ -155,7 +157,7 @@ impl Field {
     }
 
     /// What a reader gives the rows that were written before the column was added.
-    fn default(&self) -> Option<Json> {
+    fn default(&self, zone: &TimeZone) -> Option<Json> {
         let Filler::Value(text) = &self.column.filler else { return None };
         let latin1 = |bytes: Vec<u8>| json!(String::from_iter(bytes.into_iter().map(char::from)));
         Some(match self.form {
@@ -164,9 +166,19 @@ impl Field {
             Form::Decimal => latin1(unscaled_bytes(Value::Bytes(text.as_bytes()))),
             Form::Bits => latin1(bit_bytes(text.parse().ok()?)),
             Form::Bytes => latin1(hex_simd::decode_to_vec(text).ok()?),
+            Form::Text if matches!(self.column.ty, ColumnType::Timestamp { .. }) => {
+                json!(reading_in(zone, text).as_ref().unwrap_or(text))
+            }
             Form::Text => json!(text),
         })
     }
+}
+
+/// Nothing for the zero TIMESTAMP, which is the same in every zone.
+fn reading_in(zone: &TimeZone, in_utc: &str) -> Option<String> {
+    let (seconds, fraction) = in_utc.split_at_checked("2026-01-31 08:05:00".len())?;
+    let instant = TimeZone::UTC.to_timestamp(seconds.parse().ok()?).ok()?;
+    Some(format!("{}{fraction}", zone.to_datetime(instant).strftime("%F %T")))
 }
 
 fn form_of(ty: &ColumnType, options: &AvroOptions) -> Form {
@@ -186,7 +198,7 @@ fn form_of(ty: &ColumnType, options: &AvroOptions) -> Form {
     }
 }
 
-fn declare((field, name): (&Field, String)) -> Json {
+fn declare(field: &Field, name: String, zone: &TimeZone) -> Json {
     let Field { column, form } = field;
     let primitive = match form {
         Form::Int => "int",
@@ -212,7 +224,7 @@ fn declare((field, name): (&Field, String)) -> Json {
     // With any other default, Kafka Connect would put that in place of a NULL.
     let (ty, default) = match column.nullable {
         true => (json!(["null", ty]), Some(Json::Null)),
-        false => (ty, field.default()),
+        false => (ty, field.default(zone)),
     };
     let mut declared = json!({"name": name, "type": ty});
     if let Some(default) = default {

@@ -47,7 +47,15 @@ impl Encoder {
     pub(super) fn write_key(&self, out: &mut Vec<u8>, row: Row<'_>) {
         if !self.key.is_empty() {
             out.put(*br#"{"payload":"#);
-            self.write_row(out, row, self.key.iter().copied(), ("key", &mut Vec::new()));
+            let mut exact = Vec::new();
+            self.write_row(out, row, self.key.iter().copied(), ("exact", &mut exact));
+            // Or compaction would take two rows with the same stand-in for one.
+            if exact.pop().is_some() {
+                out.pop();
+                out.put(*b",");
+                out.put_slice(&exact);
+                out.put(*b"}");
+            }
         }
     }
 

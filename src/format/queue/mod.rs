@@ -149,3 +149,54 @@ fn names_of(change: &SchemaChange) -> (&str, &str) {
         Subject::Table(schema) => (&schema.name.database, &schema.name.table),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value as Json, json};
+
+    use super::*;
+    use crate::{
+        config::{AvroOptions, DebeziumOptions},
+        format::fixtures::{INT, Table, schema},
+        model::{ColumnType, Date, Filler, Value},
+    };
+
+    fn debezium_in(zone: &str) -> Codec {
+        let protocol = Protocol::Debezium(DebeziumOptions::default());
+        Codec { protocol, zone: TimeZone::get(zone).unwrap(), feed: "feed".to_owned() }
+    }
+
+    #[test]
+    fn avros_default_of_a_timestamp_is_in_the_zone_of_its_values() {
+        for (in_utc, in_tokyo) in [
+            ("2026-01-31 20:05:00.10", "2026-02-01 05:05:00.10"),
+            ("0000-00-00 00:00:00.00", "0000-00-00 00:00:00.00"),
+        ] {
+            let mut table =
+                schema(&[("id", INT), ("at", ColumnType::Timestamp { fraction: 2 })], &[0]);
+            table.columns[1].nullable = false;
+            table.columns[1].filler = Filler::Value(in_utc.to_owned());
+            let codec = debezium_in("Asia/Tokyo");
+            let encoder = avro::Encoder::new(&AvroOptions::default(), &codec, &table).unwrap();
+            let declared: Json = serde_json::from_str(&encoder.schemas.value).unwrap();
+            assert_eq!(declared["fields"][1]["default"], in_tokyo);
+        }
+    }
+
+    #[test]
+    fn debeziums_keys_differ_where_dates_on_no_calendar_do() {
+        for ((year, month, day), expected) in [
+            ((1970, 1, 1), json!({"day": 0})),
+            ((0, 0, 0), json!({"day": 0, "exact.day": "0000-00-00"})),
+            ((2024, 2, 31), json!({"day": 0, "exact.day": "2024-02-31"})),
+        ] {
+            let row = [Value::Date(Date { year, month, day })];
+            let table = Table::new(schema(&[("day", ColumnType::Date)], &[0]), &[&row]);
+            let (writer, mut key) =
+                (debezium_in("UTC").row_writer(table.schema()).unwrap(), vec![]);
+            writer.write_key(&mut key, table.row(0)).unwrap();
+            key.extend(writer.endings()[0]);
+            assert_eq!(serde_json::from_slice::<Json>(&key).unwrap()["payload"], expected);
+        }
+    }
+}

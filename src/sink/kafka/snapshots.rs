@@ -96,8 +96,8 @@ impl Spool {
             _ => self.runs.push((table.clone(), plan.clone(), 1)),
         }
         let block = lz4_flex::block::compress(bytes);
-        self.bytes += block.len() as u64;
         let head = [*rows, bytes.len() as u64, block.len() as u64];
+        self.bytes += (size_of_val(&head) + block.len()) as u64;
         file.write_all(head.map(u64::to_le_bytes).as_flattened())?;
         file.write_all(&block)
     }
