@@ -8,8 +8,8 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
     lake::{
-        Archive, Condition, DataEntry, Entry, History, Journal, Layout, Placed, Retention, Tier,
-        examine, is_bookkeeping,
+        Archive, Cause, Condition, DataEntry, Entry, History, Journal, Layout, Placed, Retention,
+        Tier, examine, is_bookkeeping,
     },
     model::{CommitTs, Result, TableName, hash_of},
     store::Store,
@@ -62,6 +62,7 @@ async fn audit_alone(store: &Store, at_once: usize) -> Result<Audit> {
     let mut auditor = Auditor {
         audit: Audit { checkpoint_ts: placed.head().checkpoint_ts, ..Audit::default() },
         known: HashSet::new(),
+        stated: HashSet::new(),
         absent: Vec::new(),
         store,
         at_once,
@@ -78,7 +79,9 @@ async fn audit_alone(store: &Store, at_once: usize) -> Result<Audit> {
     let newest = Layout::new(&journal.head.settings.output);
     journal.head.newest.iter().for_each(|entry| auditor.know_entry(entry, &newest));
     while let Some((commit, _)) = placed.next().await? {
-        let expected = commit.entries.into_iter().filter(is_owned).filter_map(Expected::of);
+        let mut entries = commit.entries;
+        entries.retain(|entry| is_owned(entry) && !auditor.has_given_way(entry));
+        let expected = entries.into_iter().filter_map(Expected::of);
         auditor.check(expected.filter(|file| file.tier(&retention).is_some())).await?;
     }
     let base_files = retention.bases.iter().flat_map(|base| &base.files);
@@ -145,6 +148,8 @@ struct Auditor<'a> {
     audit: Audit,
     /// The hashes of the paths that may be there.
     known: HashSet<u128>,
+    /// Those of the schema files that hold a statement.
+    stated: HashSet<u128>,
     absent: Vec<Expected>,
 }
 
@@ -156,6 +161,12 @@ impl Auditor<'_> {
         };
         let paths = entry.path().into_iter().chain(companion.as_deref());
         self.known.extend(paths.map(|path| xxh3_128(path.as_bytes())));
+        self.stated.extend(schema_file_of(entry, Cause::Statement));
+    }
+
+    /// A lane that has not seen a version's statement leaves the schema file to one that has.
+    fn has_given_way(&self, entry: &Entry) -> bool {
+        schema_file_of(entry, Cause::Rows).is_some_and(|path| self.stated.contains(&path))
     }
 
     async fn check(&mut self, files: impl Iterator<Item = Expected>) -> Result<()> {
@@ -176,6 +187,12 @@ impl Auditor<'_> {
         }
         Ok(())
     }
+}
+
+/// The hash of its path.
+fn schema_file_of(entry: &Entry, cause: Cause) -> Option<u128> {
+    let has_cause = matches!(entry, Entry::Schema(schema) if schema.cause == cause);
+    entry.path().filter(|_| has_cause).map(|path| xxh3_128(path.as_bytes()))
 }
 
 impl fmt::Display for Audit {

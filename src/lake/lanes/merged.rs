@@ -32,11 +32,13 @@ pub(in crate::lake) struct Merged {
     given: CommitTs,
 }
 
-/// At one ts, versions come before files. Otherwise a lane's entries keep their order.
+/// At one ts, a lane that saw a version begin comes before one that has only its rows, and files
+/// come last. Otherwise a lane's entries keep their order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Turn {
     ts: CommitTs,
     is_file: bool,
+    is_for_rows: bool,
     arrival: u64,
 }
 
@@ -135,7 +137,8 @@ impl Merged {
             let (ts, is_file) = (ts.max(earliest), matches!(entry, Entry::Data(_)));
             if ts >= self.from {
                 self.arrivals += 1;
-                let turn = Turn { ts, is_file, arrival: self.arrivals };
+                let is_for_rows = matches!(&entry, Entry::Schema(it) if it.cause == Cause::Rows);
+                let turn = Turn { ts, is_file, is_for_rows, arrival: self.arrivals };
                 self.waiting.insert(turn, (entry, lane, commit.number));
             }
         }

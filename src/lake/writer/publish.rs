@@ -7,7 +7,9 @@ use object_store::PutPayload;
 
 use crate::{
     lake::{
-        Pointer, layout,
+        Pointer,
+        lanes::share_schema_file,
+        layout,
         records::record::{self, Cause, DataEntry, Entry, SchemaEntry},
     },
     model::{CommitTs, Error, Result, hash_of},
@@ -131,7 +133,12 @@ impl Publisher {
 
     async fn put_schema(&self, schema: &SchemaEntry) -> Result<()> {
         let Some(file) = &schema.file else { return Ok(()) };
-        self.ours(&file.path, self.store.create(&file.path, file.content.clone().into()).await?)
+        match self.store.create(&file.path, file.content.clone().into()).await? {
+            Created::Taken if !matches!(self.pointer, Pointer::Lane(0)) => {
+                self.ours(&file.path, share_schema_file(&self.store, file).await?)
+            }
+            created => self.ours(&file.path, created),
+        }
     }
 
     /// In turn, even across dates: [`Self::blocked_by`] withdraws what follows a missing file.
