@@ -152,7 +152,7 @@ impl Feed {
         target_ts: Option<CommitTs>,
     ) -> Stretch {
         let (marks, progress) = (sink.marks(), self.progress.clone());
-        Stretch { scope, marks, target_ts, is_live: false, progress }
+        Stretch { scope, marks, highest_ts: sink.highest_ts(), target_ts, is_live: false, progress }
     }
 }
 

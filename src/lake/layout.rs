@@ -267,6 +267,10 @@ pub(super) fn roster() -> String {
     format!("{PRIVATE}/roster")
 }
 
+pub(super) fn next_checkpoint() -> String {
+    format!("{PRIVATE}/next-checkpoint")
+}
+
 pub(super) fn furthest() -> String {
     format!("{PRIVATE}/furthest")
 }

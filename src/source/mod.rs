@@ -27,6 +27,9 @@ pub(crate) struct Stretch {
     pub(crate) scope: Scope,
     /// The marks that an earlier run made beyond the start.
     pub(crate) marks: Vec<Mark>,
+    /// The highest ts beyond the start that the sink has a trace of.
+    #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
+    pub(crate) highest_ts: Option<CommitTs>,
     /// Ends once every transaction up to this ts is sent.
     pub(crate) target_ts: Option<CommitTs>,
     /// False for a replay, which only repeats what an earlier run has sent.

@@ -133,14 +133,24 @@ impl fmt::Display for TopicChoice {
 mod tests {
     use crate::config::SourceUri;
 
+    /// A lake refuses every worker whose words differ from its roster's.
     #[test]
-    fn topics_are_named_in_any_order_and_a_bad_uri_is_explained() {
-        for (uri, expected) in [
+    fn the_description_is_as_rosters_have_stored_it() {
+        for (uri, stored) in [
             ("kafka://b/u, t,u?GROUP=g", "canal-json in t,u by the group g"),
             (
                 "kafka://b?group=g&topic-pattern=a|b&protocol=Debezium",
-                "debezium in topics that match ^(?:a|b)$",
+                "debezium in topics that match ^(?:a|b)$ by the group g",
             ),
+        ] {
+            let Ok(SourceUri::Kafka(source)) = SourceUri::parse(uri, None) else { panic!("{uri}") };
+            assert_eq!(source.description(), stored);
+        }
+    }
+
+    #[test]
+    fn a_bad_uri_is_explained() {
+        for (uri, expected) in [
             ("kafka://b/t", "no `group`"),
             ("kafka://b/t?gruop=g", "did you mean `group`"),
             ("kafka://b/?group=g", "either topics"),
@@ -149,10 +159,7 @@ mod tests {
             ("kafka://b/?group=g&topic-pattern=a)(b", "regular expression"),
             ("kafka://b/t?group=g&protocol=avro", "debezium"),
         ] {
-            let found = match SourceUri::parse(uri, None) {
-                Ok(SourceUri::Kafka(source)) => source.description(),
-                other => other.unwrap_err().to_string(),
-            };
+            let found = SourceUri::parse(uri, None).unwrap_err().to_string();
             assert!(found.contains(expected), "{uri}: {found}");
         }
     }

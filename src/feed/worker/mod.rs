@@ -59,7 +59,7 @@ struct Worker<'a> {
 impl Feed {
     pub(super) fn work(&self, uri: &KafkaSourceUri, lake: &StoreUri) -> Result<()> {
         let crew = Crew::open(self, uri, lake, !matches!(lake, StoreUri::Local(_)))?;
-        let roster = crew.enrol()?;
+        let roster = self.runtime.block_on(crew.enrol())?;
         let running = Arc::<Mutex<BTreeMap<Partition, Running>>>::default();
         let handed_over = running.clone();
         let group = Group::join(uri, move |revoked| lane::stop(&lock(&handed_over), revoked))?;
@@ -134,9 +134,9 @@ impl<'a> Crew<'a> {
         }
     }
 
-    /// Gives a lane to each partition that the topics have just now.
-    fn enrol(&self) -> Result<Roster> {
-        self.feed.runtime.block_on(self.roster_of(self.topics.partitions()?).enrol(&self.store))
+    /// Gives a lane to each partition that the topics have just now. It blocks on the brokers.
+    async fn enrol(&self) -> Result<Roster> {
+        self.roster_of(self.topics.partitions()?).enrol(&self.store).await
     }
 
     fn read(&self, pointer: Pointer) -> Result<CommitTs> {
@@ -174,7 +174,7 @@ impl Worker<'_> {
     fn step(&mut self, assigned: &BTreeSet<Partition>) -> Result<bool> {
         let is_known = |partition: &Partition| self.roster.lanes.contains(partition);
         if self.read_topics.elapsed() >= TOPICS_INTERVAL || !assigned.iter().all(is_known) {
-            let roster = self.crew.enrol()?;
+            let roster = self.crew.feed.runtime.block_on(self.crew.enrol())?;
             if roster.lanes != self.roster.lanes {
                 self.group.subscribe(&roster.lanes)?;
             }

@@ -4,11 +4,7 @@
 use std::time::{Duration, Instant};
 
 use super::Crew;
-use crate::{
-    feed::background::Background,
-    lake::{Pointer, Pointers},
-    model::{CommitTs, Result},
-};
+use crate::{feed::background::Background, lake::Pointers, model::Result};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
@@ -17,15 +13,12 @@ pub(super) struct Steward<'a> {
     /// Only while this worker is the steward.
     background: Option<Background>,
     pointers: Pointers,
-    lanes: usize,
-    raised: CommitTs,
     looked: Instant,
 }
 
 impl<'a> Steward<'a> {
     pub(super) fn new(crew: &'a Crew<'a>) -> Self {
-        let (background, pointers, lanes, raised) = Default::default();
-        Self { crew, background, pointers, lanes, raised, looked: Instant::now() }
+        Self { crew, background: None, pointers: Pointers::default(), looked: Instant::now() }
     }
 
     pub(super) fn attend(&mut self, is_steward: bool) -> Result<()> {
@@ -46,28 +39,16 @@ impl<'a> Steward<'a> {
         Ok(())
     }
 
-    /// A partition that is made later has nothing up to a watermark that was read earlier. So the
-    /// lanes' checkpoints are read first, and count only if no partition has come meanwhile.
     fn raise(&mut self) -> Result<()> {
-        let Crew { feed, store, .. } = self.crew;
-        loop {
-            let lowest = feed.runtime.block_on(self.pointers.lowest(store, self.lanes))?;
-            if self.lanes > 0 && lowest <= self.raised {
-                return Ok(());
-            }
-            let lanes = self.crew.enrol()?.lanes.len();
-            if lanes == std::mem::replace(&mut self.lanes, lanes) {
-                feed.runtime.block_on(Pointer::Lake.raise(store, lowest))?;
-                self.raised = lowest;
-                return Ok(());
-            }
-        }
+        let crew = self.crew;
+        let enrol = async || Ok(crew.enrol().await?.lanes.len());
+        crew.feed.runtime.block_on(self.pointers.raise_lake(&crew.store, enrol))
     }
 
     /// Every worker does this as it leaves, since its lanes may have been the slowest.
     pub(super) fn finish(mut self) -> Result<()> {
         let (feed, raised) = (self.crew.feed, self.raise());
-        feed.progress.checkpoint_ts.set(self.raised.0);
+        feed.progress.checkpoint_ts.set(self.pointers.raised().0);
         self.background.into_iter().for_each(|ended| feed.runtime.block_on(ended.finish()));
         raised
     }

@@ -28,6 +28,8 @@ struct Checkpoint {
 pub(crate) enum Pointer {
     /// `metadata`
     Lake,
+    /// What `metadata` may be raised to at any moment.
+    Next,
     Lane(u16),
     /// How far any lane has come whose topic has no watermarks. Idle lanes take it as their time.
     Furthest,
@@ -38,6 +40,7 @@ impl Pointer {
         match self {
             Self::Lake | Self::Lane(0) => layout::CHECKPOINT.to_owned(),
             Self::Lane(number) => LanePaths::of(number).checkpoint,
+            Self::Next => layout::next_checkpoint(),
             Self::Furthest => layout::furthest(),
         }
     }
@@ -64,21 +67,87 @@ impl Pointer {
     }
 }
 
-/// The checkpoint that each lane was last seen at.
+/// Raises the lake's checkpoint to the lowest of its lanes'.
 #[derive(Default)]
-pub(crate) struct Pointers(Vec<CommitTs>);
+pub(crate) struct Pointers {
+    /// The checkpoint that each lane was last seen at.
+    lanes: Vec<CommitTs>,
+    raised: CommitTs,
+}
 
 impl Pointers {
-    /// The lowest checkpoint of the first `lanes`. While that stands still, it costs one read.
-    pub(crate) async fn lowest(&mut self, store: &Store, lanes: usize) -> Result<CommitTs> {
-        self.0.resize(lanes, CommitTs::ZERO);
-        let read = async |at: usize| Pointer::Lane(at as u16 + 1).read(store).await;
-        let Some(slowest) = (0..lanes).min_by_key(|at| self.0[*at]) else {
-            return Ok(CommitTs::ZERO);
-        };
-        if read(slowest).await? > self.0[slowest] {
-            self.0 = stream::iter(0..lanes).map(read).buffered(READS_AT_ONCE).try_collect().await?;
+    /// For a lane that is in the roster. `metadata` will not pass this ts without it.
+    pub(crate) async fn floor(store: &Store) -> Result<CommitTs> {
+        // Workers of an earlier release raise only the latter.
+        Ok(Pointer::Next.read(store).await?.max(Pointer::Lake.read(store).await?))
+    }
+
+    pub(crate) fn raised(&self) -> CommitTs {
+        self.raised
+    }
+
+    /// `enrol` gives each partition a lane, and counts them; there is at least one.
+    ///
+    /// The lanes' checkpoints count only if no partition has come by the time that they are read.
+    /// One that comes later has nothing up to an earlier watermark. Without watermarks its lane
+    /// dates its rows above [`Self::floor`], so that is raised before the lanes are counted.
+    pub(crate) async fn raise_lake(
+        &mut self,
+        store: &Store,
+        mut enrol: impl AsyncFnMut() -> Result<usize>,
+    ) -> Result<()> {
+        loop {
+            let lowest = self.lowest(store).await?;
+            match lowest {
+                Some(lowest) if lowest <= self.raised => return Ok(()),
+                Some(lowest) => Pointer::Next.raise(store, lowest).await?,
+                None => {}
+            }
+            let lanes = enrol().await?;
+            if let Some(lowest) = lowest.filter(|_| lanes == self.lanes.len()) {
+                Pointer::Lake.raise(store, lowest).await?;
+                self.raised = lowest;
+                return Ok(());
+            }
+            self.lanes.resize(lanes, CommitTs::ZERO);
         }
-        Ok(self.0.iter().min().copied().unwrap_or_default())
+    }
+
+    /// While it stands still, it costs one read.
+    async fn lowest(&mut self, store: &Store) -> Result<Option<CommitTs>> {
+        let read = async |at: usize| Pointer::Lane(at as u16 + 1).read(store).await;
+        let all = 0..self.lanes.len();
+        if let Some(slowest) = all.clone().min_by_key(|at| self.lanes[*at])
+            && read(slowest).await? > self.lanes[slowest]
+        {
+            self.lanes = stream::iter(all).map(read).buffered(READS_AT_ONCE).try_collect().await?;
+        }
+        Ok(self.lanes.iter().min().copied())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_checkpoint_never_passes_the_floor_of_a_lane_that_it_has_not_counted() {
+        let store = Store::over(std::sync::Arc::new(object_store::memory::InMemory::new()));
+        let (mut pointers, mut floor) = (Pointers::default(), CommitTs::ZERO);
+        Pointer::Lane(1).raise(&store, CommitTs(7)).await.unwrap();
+        // A second lane joins just after the count.
+        let enrol = async || {
+            floor = Pointers::floor(&store).await?;
+            Ok(1)
+        };
+        pointers.raise_lake(&store, enrol).await.unwrap();
+        assert_eq!([Pointer::Lake.read(&store).await.unwrap(), floor], [CommitTs(7); 2]);
+
+        Pointer::Lane(1).raise(&store, CommitTs(9)).await.unwrap();
+        for (second, lake) in [(0, 7), (8, 8), (10, 9)] {
+            Pointer::Lane(2).raise(&store, CommitTs(second)).await.unwrap();
+            pointers.raise_lake(&store, async || Ok(2)).await.unwrap();
+            assert_eq!(Pointer::Lake.read(&store).await.unwrap(), CommitTs(lake));
+        }
     }
 }

@@ -20,26 +20,39 @@ struct Agreement {
     version: CommitTs,
 }
 
-/// The same table and `shape` always give the same version, which no other shape of it has.
+/// The first version of that `shape` after `last`, which is the lane's own so far. If there is none,
+/// one begins at `version` or just after. No other shape of the table has it.
 pub(crate) async fn agree_on_version(
     store: &Store,
     table: &TableName,
     shape: &str,
+    last: CommitTs,
     mut version: CommitTs,
 ) -> Result<CommitTs> {
     let stem = layout::versions(&Attachment::new(table.to_string().into()).hash);
-    let by_shape = format!("{stem}-shape-{shape}");
+    // Columns that come back begin a version of their own, so a shape's are numbered, and rise.
+    let path = |nth: u64| format!("{stem}-shape-{shape}-{nth}");
+    let read = async |nth: u64| -> Result<Option<CommitTs>> {
+        let Some(bytes) = store.get(&path(nth)).await? else { return Ok(None) };
+        Ok(Some(record::decode::<Agreement>(store, &path(nth), &bytes)?.version))
+    };
+    // All before `nth` are behind the lane. The stride doubles while that holds, and else halves.
+    let (mut nth, mut stride) = (0, 1);
     loop {
-        if let Some(bytes) = store.get(&by_shape).await? {
-            return Ok(record::decode::<Agreement>(store, &by_shape, &bytes)?.version);
-        }
-        let agreement = Agreement { table: table.clone(), shape: shape.to_owned(), version };
-        let bytes = record::encode(&agreement)?;
-        if store.create(&format!("{stem}-{version}"), bytes.clone().into()).await? == Created::Taken
-        {
-            version = version.next(0);
-        } else if store.create(&by_shape, bytes.into()).await? == Created::Ours {
-            return Ok(version);
+        match read(nth + stride - 1).await? {
+            Some(found) if found <= last => (nth, stride) = (nth + stride, stride * 2),
+            _ if stride > 1 => stride /= 2,
+            Some(found) => return Ok(found),
+            None => {
+                let shape = format!("{shape}-{nth}");
+                let bytes = record::encode(&Agreement { table: table.clone(), shape, version })?;
+                let by_version = format!("{stem}-{version}");
+                if store.create(&by_version, bytes.clone().into()).await? == Created::Taken {
+                    version = version.next(0);
+                } else if store.create(&path(nth), bytes.into()).await? == Created::Ours {
+                    return Ok(version);
+                }
+            }
         }
     }
 }
@@ -55,12 +68,22 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_shape_keeps_its_version_and_no_two_share_one() {
+    async fn lanes_share_the_versions_of_a_shape_and_none_goes_back() {
         let store = Store::over(std::sync::Arc::new(object_store::memory::InMemory::new()));
         let table = TableName::new("d", "t");
+        let agree = async |shape: &str, last: u64, proposed: u64| {
+            let (last, proposed) = (CommitTs(last), CommitTs(proposed));
+            agree_on_version(&store, &table, shape, last, proposed).await.unwrap().0
+        };
         for (shape, proposed, agreed) in [("a", 5, 5), ("a", 3, 5), ("b", 5, 6), ("b", 9, 6)] {
-            let version = agree_on_version(&store, &table, shape, CommitTs(proposed)).await;
-            assert_eq!(version.unwrap(), CommitTs(agreed));
+            assert_eq!(agree(shape, 0, proposed).await, agreed);
+        }
+        // One lane makes them by turns, and a later one finds them.
+        for lateness in [0, 1000] {
+            for next in 7..100 {
+                let shape = ["b", "a"][next as usize % 2];
+                assert_eq!(agree(shape, next - 1, next + lateness).await, next);
+            }
         }
     }
 }

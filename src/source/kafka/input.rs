@@ -7,7 +7,6 @@ use rdkafka::{
     Message as _, Offset, TopicPartitionList,
     consumer::{BaseConsumer, Consumer},
     error::{KafkaError, RDKafkaErrorCode as Code},
-    message::Headers,
 };
 
 use super::{
@@ -16,7 +15,7 @@ use super::{
     topics::consumer_config,
 };
 use crate::{
-    kafka::{Context, create},
+    kafka::{Context, create, headers_of},
     lake::Partition,
     model::{Error, Result},
 };
@@ -106,7 +105,7 @@ impl Input {
         parts.clear();
         Message::write_part(parts, message.payload());
         Message::write_part(parts, message.key());
-        for header in message.headers().into_iter().flat_map(Headers::iter) {
+        for header in headers_of(&message) {
             Message::write_part(parts, Some(header.key.as_bytes()));
             Message::write_part(parts, header.value);
         }

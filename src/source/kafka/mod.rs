@@ -2,10 +2,11 @@
 //!
 //! Each is an [`input`]. The first message tells what kind of topic it is, and so who reads on:
 //! [`own`] for lakefeed's, [`watermarked`] for TiCDC's with commit ts, and [`plain`] for the rest.
-//! The last two find their columns in [`tables`]. A [`run`] makes items of what they give it, and
-//! leaves the rows in a [`chunk`] for worker threads to decode.
+//! The last two find their columns in [`tables`], and the last its ts by [`dating`]. A [`run`] makes
+//! items of what they give it, and leaves the rows in a [`chunk`] for worker threads to decode.
 
 mod chunk;
+mod dating;
 mod dead_letters;
 mod group;
 mod input;
@@ -27,7 +28,7 @@ use tokio::runtime::Handle;
 use super::{Stretch, stored::Definitions};
 use crate::{
     config::{FeedConfig, Foreign, KafkaSourceUri},
-    lake::{Partition, Pointer},
+    lake::{Partition, Pointers},
     model::{CommitTs, Outlet, Result},
 };
 use dead_letters::DeadLetters;
@@ -91,7 +92,7 @@ impl KafkaSource {
     /// At the oldest message that is left. Nothing up to `after` is sent.
     pub(crate) fn begin(&self, after: CommitTs) -> Result<Place> {
         let floor = match &self.seat.lane {
-            Some(lane) => self.runtime.block_on(Pointer::Lake.read(&lane.store))?,
+            Some(lane) => self.runtime.block_on(Pointers::floor(&lane.store))?,
             None => CommitTs::ZERO,
         };
         let mut place = Place::new(after, floor);

@@ -17,8 +17,8 @@ use super::{
     run::Run,
 };
 use crate::{
-    config::Output,
-    format::decode::MessageRows,
+    config::{MessageProtocol, Output},
+    format::decode::{Content, Envelope, MessageRows},
     kafka::stamp::{
         CONTROL_HEADER, Control, ControlRecord, Definition, ROW_HEADER, RowLink, RowStamp,
     },
@@ -63,6 +63,14 @@ pub(super) fn is_own(message: Message<'_>) -> bool {
         || message.header(CONTROL_HEADER).is_some()
 }
 
+/// That of a change, or else of the last watermark before it.
+fn ts_in_value(message: Message<'_>) -> Option<CommitTs> {
+    match Envelope::read(MessageProtocol::CanalJson, message.value()?).ok()? {
+        Envelope { content: Content::Watermark(ts), .. } => Some(ts),
+        envelope => envelope.commit_ts,
+    }
+}
+
 struct Table {
     /// Nothing if the table is left out.
     plan: Option<Arc<Plan>>,
@@ -73,6 +81,8 @@ struct Reader<'a, 'b> {
     run: &'a mut Run<'b>,
     /// That of each input's next message.
     stamps: Vec<Option<Stamp>>,
+    /// Whether each has given a message, and lost none since.
+    has_begun: Vec<bool>,
     /// By their definitions' ids.
     tables: HashMap<u64, Table>,
     /// The snapshots that the sink has been told of, by their definitions' ids.
@@ -82,8 +92,9 @@ struct Reader<'a, 'b> {
 
 pub(super) fn read(run: &mut Run<'_>) -> Result<()> {
     let stamps = run.inputs.iter().map(|_| None).collect();
+    let has_begun = vec![false; run.inputs.len()];
     let (tables, reading, message) = Default::default();
-    let mut reader = Reader { run, stamps, tables, reading, message };
+    let mut reader = Reader { run, stamps, has_begun, tables, reading, message };
     for current in reader.run.place.tables().current.clone().values() {
         reader.plan(&current.definition)?;
     }
@@ -129,6 +140,7 @@ impl Reader<'_, '_> {
                             None => self.run.count_tombstone(),
                         }
                         self.run.take(input, &mut self.message);
+                        self.has_begun[input] = false;
                     }
                 }
             }
@@ -140,6 +152,7 @@ impl Reader<'_, '_> {
     /// False if the message is beyond the target.
     fn take(&mut self, input: usize) -> Result<bool> {
         let Some(stamp) = self.stamps[input].take() else { return Ok(true) };
+        self.has_begun[input] = true;
         // Only an open snapshot's messages are wanted again from behind the position.
         let is_behind = self.run.inputs[input].next_offset() < self.run.place.inputs[input].offset;
         let control = match stamp {
@@ -150,7 +163,7 @@ impl Reader<'_, '_> {
             }
             Stamp::Control(control) => control,
         };
-        self.require_copies(input, control.order)?;
+        self.require_one_writer(input, &control)?;
         let begins = match &control.record {
             ControlRecord::Statement(statement) => Some(statement.ts),
             ControlRecord::SnapshotBegan(definition) => Some(definition.version),
@@ -166,6 +179,7 @@ impl Reader<'_, '_> {
         for (other, stamp) in self.stamps.iter_mut().enumerate() {
             if other == input || stamp.take_if(|stamp| stamp.order() == control.order).is_some() {
                 self.run.take(other, &mut self.message);
+                self.has_begun[other] = true;
             }
         }
         match control.record {
@@ -183,15 +197,24 @@ impl Reader<'_, '_> {
         .map(|()| true)
     }
 
-    /// Each writer counts its own messages, and another's must not be dropped as a copy.
-    fn require_copies(&mut self, input: usize, order: u64) -> Result<()> {
-        let mut header_of = |input: usize| -> Result<_> {
-            let message = self.run.inputs[input].fill(Duration::ZERO)?;
-            Ok(message.and_then(|message| message.header(CONTROL_HEADER)).map(<[u8]>::to_vec))
-        };
-        let header = header_of(input)?;
+    /// Each writer counts its own messages, so two writers' cannot be merged. One writer sends all
+    /// but definitions to every partition that it has begun, and begins none behind a watermark.
+    fn require_one_writer(&mut self, input: usize, control: &Control) -> Result<()> {
+        let message = self.run.inputs[input].fill(Duration::ZERO)?;
+        let header = message.and_then(|it| it.header(CONTROL_HEADER)).map(<[u8]>::to_vec);
         for (other, stamp) in self.stamps.iter().enumerate() {
-            if stamp.as_ref().is_some_and(|it| it.order() == order) && header_of(other)? != header {
+            let Some(stamp) = stamp else { continue };
+            let Some(next) = self.run.inputs[other].fill(Duration::ZERO)? else { continue };
+            let is_anothers = match control.record {
+                _ if stamp.order() == control.order => {
+                    next.header(CONTROL_HEADER) != header.as_deref()
+                }
+                ControlRecord::Definition(_) => false,
+                _ if self.has_begun[other] => true,
+                ControlRecord::Watermark(ts) => ts_in_value(next).is_some_and(|next| next < ts),
+                _ => false,
+            };
+            if is_anothers {
                 let [one, other] = [input, other].map(|at| &self.run.rejects.partitions[at]);
                 return Err(Error::needs_person(
                     format!("different feeds wrote {one} and {other}"),

@@ -100,14 +100,11 @@ pub(super) struct Current {
     /// That of the message which began it, if one did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) fingerprint: Option<u64>,
-    /// A hash of each definition that messages have given the table since its last statement.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) shapes: Vec<String>,
 }
 
 impl Current {
     pub(super) fn defined(definition: Definition) -> Arc<Self> {
-        Arc::new(Self { definition, fingerprint: None, shapes: Vec::new() })
+        Arc::new(Self { definition, fingerprint: None })
     }
 }
 
@@ -195,13 +192,13 @@ impl Position for Place {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::plain::Idle, *};
+    use super::{super::dating::Choice, *};
     use crate::{generated::assert_schema_current, model::Versioned};
 
     #[test]
     fn the_published_schemas_match_the_stored_state() {
         assert_schema_current::<Versioned<Place>>("kafka-position");
         assert_schema_current::<Versioned<Tables>>("kafka-tables");
-        assert_schema_current::<Versioned<Idle>>("kafka-mark");
+        assert_schema_current::<Versioned<Choice>>("kafka-mark");
     }
 }

@@ -3,13 +3,14 @@
 //! Each message is a transaction. Its ts comes from its own time and rises within a lane, so order
 //! holds only within a partition. Until a message says what kind a topic is, it counts as this one.
 
-use std::time::{Duration, Instant};
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use std::{
+    mem,
+    time::{Duration, Instant},
+};
 
 use super::{
-    message::{Message, OwnedMessage},
+    dating::{Choice, Dating, own_ts},
+    message::OwnedMessage,
     own::is_own,
     place::TopicKind,
     run::Run,
@@ -19,22 +20,14 @@ use crate::{
     config::MessageProtocol,
     format::decode::{Content, Envelope},
     lake::Pointer,
-    model::{CommitTs, Error, Item, Mark, Result, RowId},
-    source::stored::{current, versioned},
+    model::{CommitTs, Item, Mark, Result, RowId},
 };
-
-const DAY_MILLIS: u64 = 86_400_000;
-
-/// The lane had no message at this offset, and its time moved on to that of other lanes.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub(super) struct Idle {
-    idle_at: i64,
-}
 
 struct Reader<'a, 'b> {
     run: &'a mut Run<'b>,
     tables: Tables,
+    dating: Dating,
+    has_warned: bool,
     /// That of each input's next message.
     envelopes: Vec<Option<Envelope>>,
     message: OwnedMessage,
@@ -46,7 +39,8 @@ struct Reader<'a, 'b> {
 pub(super) fn read(run: &mut Run<'_>) -> Result<()> {
     let (tables, envelopes) = (Tables::default(), run.inputs.iter().map(|_| None).collect());
     let (message, compared) = (OwnedMessage::default(), (Instant::now(), CommitTs::ZERO));
-    let mut reader = Reader { run, tables, envelopes, message, compared };
+    let (dating, has_warned) = (Dating::new(run.stretch), false);
+    let mut reader = Reader { run, tables, dating, has_warned, envelopes, message, compared };
     while !reader.run.should_stop() {
         let next = reader.next_input()?;
         if !matches!(reader.run.place.kind, None | Some(TopicKind::Plain)) {
@@ -60,17 +54,22 @@ pub(super) fn read(run: &mut Run<'_>) -> Result<()> {
             break;
         }
     }
+    // Idle lanes reach a target only by the time of one that has.
+    reader.tell_other_lanes()?;
     reader.run.settle()
 }
 
-impl Reader<'_, '_> {
+impl<'b> Reader<'_, 'b> {
     /// The input with the earliest message, or else one to wait for.
     fn next_input(&mut self) -> Result<Result<usize, usize>> {
         let (mut next, mut lacking) = (None, None);
         for input in 0..self.envelopes.len() {
             self.fill(input)?;
             match &self.envelopes[input] {
-                Some(found) => next = next.into_iter().chain([(found.millis, input)]).min(),
+                Some(found) => {
+                    let ts = own_ts(found).filter(|ts| !self.dating.is_future(*ts));
+                    next = next.into_iter().chain([(ts, input)]).min();
+                }
                 None if !self.run.inputs[input].is_at_end() => lacking = Some(input),
                 None => {}
             }
@@ -108,11 +107,20 @@ impl Reader<'_, '_> {
     /// False if the message is beyond the target.
     fn take(&mut self, input: usize) -> Result<bool> {
         let Some(envelope) = self.envelopes[input].take() else { return Ok(true) };
-        if !self.replay_idle(self.run.inputs[input].next_offset())? {
+        let offset = self.run.inputs[input].next_offset();
+        if !self.replay_idle(offset)? {
             return Ok(false);
         }
+        if !self.is_change(input, &envelope) {
+            self.run.take(input, &mut self.message);
+            self.run.place.kind = Some(TopicKind::Plain);
+            return Ok(true);
+        }
         let Some(message) = self.run.inputs[input].fill(Duration::ZERO)? else { return Ok(true) };
-        let ts = ts_of(&envelope, message, self.run.place.clock.max(self.run.place.floor));
+        let last = self.run.place.clock.max(self.run.place.floor);
+        let (dated, is_misdated) = self.dating.date(&envelope, message.millis, last);
+        let replayed = self.next_mark()?.filter(|(_, it)| *it == Choice::MisdatedAt(offset));
+        let ts = replayed.map_or(dated, |(mark, _)| mark.ts);
         if ts > self.run.target() {
             self.run.place.clock = self.run.target();
             return Ok(false);
@@ -121,20 +129,55 @@ impl Reader<'_, '_> {
             self.run.settle()?;
             self.compare_when_due(false)?;
         }
+        match replayed {
+            Some((mark, _)) => self.pass(mark),
+            None if is_misdated => self.note_misdated(input, offset, ts)?,
+            None => {}
+        }
         self.run.take(input, &mut self.message);
         let message = self.message.get();
-        self.run.place.kind = Some(TopicKind::Plain);
-        self.run.place.clock = match envelope.content {
-            Content::Nothing | Content::Watermark(_) => return Ok(true),
+        (self.run.place.kind, self.run.place.clock) = (Some(TopicKind::Plain), ts);
+        match envelope.content {
             Content::Statement { database, query } => {
-                self.tables.statement(self.run, ts, (&database, &query), message)?
+                self.run.place.clock =
+                    self.tables.statement(self.run, ts, (&database, &query), message)?;
             }
             Content::Rows { table, fingerprint, .. } => {
                 self.tables.rows(self.run, (&table, fingerprint), RowId::nth(ts, 0), message)?;
-                ts
             }
-        };
+            Content::Nothing | Content::Watermark(_) => {}
+        }
         Ok(true)
+    }
+
+    /// A heartbeat's time says nothing of the changes after it. TiCDC and lakefeed, which give a
+    /// commit ts, send Debezium's statements to each partition, and a server must run only one.
+    fn is_change(&self, input: usize, envelope: &Envelope) -> bool {
+        match envelope.content {
+            Content::Rows { .. } => true,
+            Content::Statement { .. } => {
+                envelope.commit_ts.is_none()
+                    || self.run.source.seat.lane.is_some()
+                    || self.run.place.inputs[input].partition.partition == 0
+            }
+            Content::Nothing | Content::Watermark(_) => false,
+        }
+    }
+
+    fn note_misdated(&mut self, input: usize, offset: i64, ts: CommitTs) -> Result<()> {
+        if !mem::replace(&mut self.has_warned, true) {
+            tracing::warn!(
+                "{}, offset {offset} is dated in the future, and gets the ts {}; check the clocks \
+                 of the source and the producer. Others like it are not logged",
+                self.run.place.inputs[input].partition,
+                ts.with_time()
+            );
+        }
+        // Only a lake has rows beyond its position.
+        match self.run.source.seat.lane {
+            Some(_) => self.choose(Choice::MisdatedAt(offset), ts),
+            None => Ok(()),
+        }
     }
 
     fn wait_for(&mut self, input: usize) -> Result<bool> {
@@ -149,20 +192,30 @@ impl Reader<'_, '_> {
         self.run.wait_for(input)
     }
 
+    /// The first that an earlier run made beyond here.
+    fn next_mark(&self) -> Result<Option<(&'b Mark, Choice)>> {
+        let marks = &self.run.stretch.marks;
+        let next = marks.get(marks.partition_point(|mark| mark.serial <= self.run.place.marks));
+        next.map(|mark| Ok((mark, Choice::of(mark)?))).transpose()
+    }
+
     /// Moves time on as earlier runs did before that offset. False if that is beyond the target.
     fn replay_idle(&mut self, offset: i64) -> Result<bool> {
-        let marks = &self.run.stretch.marks;
-        for mark in &marks[marks.partition_point(|mark| mark.serial <= self.run.place.marks)..] {
-            let Idle { idle_at } = current(Deserialize::deserialize(&mark.choice))?;
-            if idle_at > offset {
-                break;
-            }
+        while let Some((mark, Choice::IdleAt(idle_at))) = self.next_mark()?
+            && idle_at <= offset
+        {
             if mark.ts > self.run.target() {
                 return Ok(false);
             }
             self.pass(mark);
         }
         Ok(true)
+    }
+
+    fn choose(&mut self, choice: Choice, ts: CommitTs) -> Result<()> {
+        let mark = choice.into_mark(self.run.place.marks + 1, ts)?;
+        self.pass(&mark);
+        self.run.send(Item::Mark(mark))
     }
 
     fn pass(&mut self, mark: &Mark) {
@@ -181,35 +234,25 @@ impl Reader<'_, '_> {
         }
         self.compared.0 = Instant::now();
         let Some(lane) = &source.seat.lane else { return self.run.require_all_partitions() };
-        let clock = self.run.place.clock;
-        if clock > self.compared.1 {
-            source.runtime.block_on(Pointer::Furthest.raise(&lane.store, clock))?;
-            self.compared.1 = clock;
-        }
+        self.tell_other_lanes()?;
         if !is_idle {
             return Ok(());
         }
         let ts =
             source.runtime.block_on(Pointer::Furthest.read(&lane.store))?.min(self.run.target());
-        if ts <= clock {
+        if ts <= self.run.place.clock {
             return Ok(());
         }
-        let choice =
-            serde_json::to_value(versioned(Idle { idle_at: self.run.place.inputs[0].offset }));
-        let (serial, choice) = (self.run.place.marks + 1, choice.map_err(Error::internal)?);
-        let mark = Mark { serial, ts, choice };
-        self.pass(&mark);
         self.compared.1 = ts;
-        self.run.send(Item::Mark(mark))
+        self.choose(Choice::IdleAt(self.run.place.inputs[0].offset), ts)
     }
-}
 
-/// A time far beyond the message's own timestamp is wrong, and would date all later rows.
-fn ts_of(envelope: &Envelope, message: Message<'_>, last: CommitTs) -> CommitTs {
-    let said = envelope.commit_ts.or(envelope.millis.map(CommitTs::from_millis));
-    let is_credible = |ts: &CommitTs| {
-        *ts != CommitTs::ZERO
-            && (message.millis == 0 || ts.millis() <= message.millis.saturating_add(DAY_MILLIS))
-    };
-    said.filter(is_credible).unwrap_or(CommitTs::from_millis(message.millis)).max(last.next(0))
+    fn tell_other_lanes(&mut self) -> Result<()> {
+        let (source, clock) = (self.run.source, self.run.place.clock);
+        if let Some(lane) = source.seat.lane.as_ref().filter(|_| clock > self.compared.1) {
+            source.runtime.block_on(Pointer::Furthest.raise(&lane.store, clock))?;
+            self.compared.1 = clock;
+        }
+        Ok(())
+    }
 }

@@ -15,7 +15,7 @@ use super::{
     place::TopicKind,
 };
 use crate::{
-    lake::Partition,
+    lake::{Partition, Pointer},
     model::{
         CommitTs, Error, Item, NoOrigins, Notice, Outlet, Position, RawRows, Result, RowId,
         SchemaChange, Subject, TableSchema,
@@ -42,6 +42,7 @@ pub(super) struct Run<'a> {
     /// The last position sent, and whether any item has followed it.
     sent: Place,
     has_sent_items: bool,
+    has_had_rows: bool,
     tombstones: u64,
     told_group: Instant,
 }
@@ -67,6 +68,7 @@ impl<'a> Run<'a> {
             chunk: None,
             is_of_snapshot: false,
             has_sent_items: false,
+            has_had_rows: false,
             tombstones: 0,
             told_group: Instant::now(),
         };
@@ -143,6 +145,9 @@ impl<'a> Run<'a> {
         message: Message<'_>,
         is_of_snapshot: bool,
     ) -> Result<()> {
+        if !mem::replace(&mut self.has_had_rows, true) {
+            self.warn_if_late(first.ts)?;
+        }
         if is_of_snapshot != self.is_of_snapshot || self.is_full() {
             self.flush()?;
             self.is_of_snapshot = is_of_snapshot;
@@ -152,6 +157,20 @@ impl<'a> Run<'a> {
         let room = if self.inputs[message.input].is_at_end() { 0 } else { CHUNK_BYTES + 4096 };
         let chunk = self.chunk.get_or_insert_with(|| Chunk::new(self.rejects.clone(), room));
         chunk.push(plan, first, message);
+        Ok(())
+    }
+
+    /// A topic that joins a feed may bring commit ts from before then, which cannot be changed.
+    fn warn_if_late(&self, ts: CommitTs) -> Result<()> {
+        if let Some(lane) = self.source.seat.lane.as_ref().filter(|_| ts <= self.place.floor)
+            && ts <= self.source.runtime.block_on(Pointer::Lake.read(&lane.store))?
+        {
+            tracing::warn!(
+                "{} has rows from ts {ts}, which `metadata` had passed before it joined; whatever \
+                 has read the lake that far must read its tables again",
+                lane.partition
+            );
+        }
         Ok(())
     }
 

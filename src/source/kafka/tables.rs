@@ -278,21 +278,17 @@ fn version_of(
         return Ok(current.definition.table_version());
     }
     let changed = run.place.tables().changed.get(&name).copied();
-    let earliest = current.as_ref().map_or(CommitTs::ZERO, |it| it.definition.version.next(0));
-    let mut since = changed.filter(|_| current.is_none()).map_or(ts, |ts| ts.next(0)).max(earliest);
-    let mut shapes = current.map(|current| current.shapes.clone()).unwrap_or_default();
+    let last = current.map(|current| current.definition.version);
+    let proposed = changed.filter(|_| last.is_none()).map_or(ts, |ts| ts.next(0));
+    let last = last.unwrap_or_default();
+    let mut since = proposed.max(last.next(0));
     if let Some(lane) = &run.source.seat.lane {
-        // Columns that come back begin a version of their own.
-        let repeats = shapes.iter().filter(|earlier| **earlier == shape).count();
-        let key = format!("{shape}-{}-{repeats}", changed.unwrap_or_default());
-        since = run.source.runtime.block_on(agree_on_version(&lane.store, &name, &key, since))?;
-        shapes.push(shape);
+        let shape = format!("{shape}-{}", changed.unwrap_or_default());
+        let agreed = agree_on_version(&lane.store, &name, &shape, last, since);
+        since = run.source.runtime.block_on(agreed)?;
     }
     let table = TableVersion { schema: schema.into(), since };
     let (definition, fingerprint) = (Definition::of(&table, ""), Some(fingerprint));
-    run.place
-        .tables_mut()
-        .current
-        .insert(name, Arc::new(Current { definition, fingerprint, shapes }));
+    run.place.tables_mut().current.insert(name, Arc::new(Current { definition, fingerprint }));
     Ok(table)
 }
