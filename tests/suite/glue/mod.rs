@@ -1,7 +1,7 @@
 //! The Glue Data Catalog, against moto. DuckDB reads the tables as the catalog describes them.
 #![cfg(feature = "glue")]
 
-mod catalog;
+pub mod catalog;
 mod moves;
 
 use std::{fs, ops::Range, process::Command};

@@ -1,4 +1,4 @@
-//! TLS and each SASL mechanism, against a broker that demands them.
+//! TLS and each SASL mechanism, for the sink and the source, against a broker that demands them.
 
 use std::{fs, path::Path, process::Command, time::UNIX_EPOCH};
 
@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use super::row_id;
 use crate::support::{
-    Feed, Flavor, Outcome, Server,
+    Feed, Flavor, Lake, Outcome, Server,
     clouds::{HttpServer, Response},
     kafka::Broker,
     on_servers,
@@ -102,6 +102,26 @@ fn a_feed_gets_in_by_each_means_and_is_told_why_not(_: Flavor) {
     let counts = ["tls", "plain", "scram-sha-256", "scram-sha-512", "oauth"]
         .map(|topic| broker.settled_messages(topic).iter().filter_map(row_id).count());
     assert!(counts[0] > 0 && counts == [counts[0]; 5], "{counts:?}");
+
+    let reading = |port: &str, group: &str, parameters: &str, password: &str| {
+        let uri = format!("kafka+ssl://127.0.0.1:{port}/tls?group={group}&{parameters}");
+        let lake = Lake::local();
+        let worker = Feed::between(&uri, &lake.uri()).env("LAKEFEED_SOURCE_PASSWORD", password);
+        (worker.try_catch_up(), lake)
+    };
+    for (port, group, parameters) in [
+        (tls, "tls", format!("{ca}&{identity}")),
+        (sasl, "plain", account("plain")),
+        (sasl, "scram", account("scram-sha-512")),
+        (sasl, "oauth", oauth.clone()),
+    ] {
+        let (outcome, lake) = reading(port, group, &parameters, secret);
+        outcome.succeeded();
+        assert_eq!(lake.total_rows(), counts[0] as u64, "{group}");
+    }
+    reading(sasl, "g", &account("plain"), Feed::PASSWORD).0.refused(3, &["check `sasl-mechanism`"]);
+    reading(sasl, "g", &oauth, Feed::PASSWORD).0.refused(3, &["gave no token", "401"]);
+    reading(tls, "g", &identity, secret).0.refused(3, &["certificate verify failed", "`ca`"]);
 
     logging_in("t", &account("plain"), Feed::PASSWORD).refused(3, &["check `sasl-mechanism`"]);
     logging_in("t", &account("scram-sha-512"), Feed::PASSWORD).refused(3, &["the account"]);

@@ -1,10 +1,12 @@
 //! Kafka as a source, and workers that write one lake together.
 
 mod debezium;
+mod mariadb;
 mod others;
 mod own;
+mod plain;
 
-use std::time::Duration;
+use std::{fs, thread, time::Duration};
 
 use rdkafka::{
     ClientConfig, Offset, TopicPartitionList,
@@ -14,12 +16,25 @@ use rdkafka::{
 };
 
 use crate::support::{
-    Feed, Outcome, Server,
+    Feed, Flavor, Lake, Outcome, Running, Server,
     kafka::{Broker, Message},
-    lakefeed,
+    lakefeed, on_servers, wait_until,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(120);
+
+/// They share the servers, and each has its own topics and databases.
+fn topics_of_every_kind_reach_any_sink(flavor: Flavor) {
+    let (broker, target) =
+        (Broker(Server::start(flavor, &[])), Server::start(Flavor::Mysql84, &[]));
+    thread::scope(|scope| {
+        for part in [others::check, plain::check, mariadb::check] {
+            let (broker, target) = (&broker, &target);
+            scope.spawn(move || part(broker, target));
+        }
+    });
+}
+on_servers!(topics_of_every_kind_reach_any_sink: kafka);
 
 struct Topic {
     name: String,
@@ -30,7 +45,12 @@ struct Topic {
 
 impl Topic {
     fn create(broker: &Broker, name: &str, partitions: i32) -> Self {
-        broker.create_topic(name, partitions, &[]);
+        // Before Kafka 4, a message could have any timestamp.
+        broker.create_topic(
+            name,
+            partitions,
+            &[("message.timestamp.after.max.ms", "9000000000000")],
+        );
         let (address, mut config) = (broker.address(), broker.client_config());
         let producer = config.set("enable.idempotence", "true").create().unwrap();
         Self { name: name.to_owned(), address, partitions, producer }
@@ -69,6 +89,18 @@ impl Topic {
         Feed::between(&self.source(group), sink_uri)
     }
 
+    /// A rebalance can refuse a feed's last commit of offsets, which its next run then makes.
+    #[track_caller]
+    fn assert_no_lag(&self, group: &str, feed: &Feed) {
+        wait_until("the group's offsets are at the end", || {
+            let has_lag = self.lag(group) != 0;
+            if has_lag {
+                feed.catch_up();
+            }
+            !has_lag
+        });
+    }
+
     /// How many offsets the group is behind, as a lag tool sees it.
     fn lag(&self, group: &str) -> i64 {
         let mut config = ClientConfig::new();
@@ -94,4 +126,36 @@ fn run(arguments: &[&str]) -> Outcome {
 
 fn root_uri(server: &Server) -> String {
     format!("mysql://root@127.0.0.1:{}/", server.port())
+}
+
+fn wait_for_rows(worker: &mut Running, lake: &Lake, rows: u64) {
+    worker.wait_for_log("feed into");
+    worker.wait_until("the lake has every row", || {
+        // Each look is a process that reads every lane's log.
+        thread::sleep(Duration::from_millis(250));
+        lake.total_rows() >= rows
+    });
+}
+
+/// Runs until it has reached `target` by itself.
+#[track_caller]
+fn run_between(feed: &Feed, start: u64, target: u64) {
+    let bounds = ["--start-ts", &start.to_string(), "--target-ts", &target.to_string()];
+    feed.clone().args(&bounds).spawn().wait().succeeded();
+}
+
+/// A file that was announced and never appeared is made again, to the byte.
+#[track_caller]
+fn assert_last_file_is_rebuilt(feed: &Feed, lake: &Lake, lane: u16) {
+    let (before, stem) = (lake.read().objects, format!("CDC_{lane}_"));
+    let log = fs::read_dir(lake.path().join(format!("_lakefeed/lanes/{lane}/log"))).unwrap();
+    let mut records = Vec::from_iter(log.map(|it| it.unwrap().path()));
+    records.sort();
+    while !fs::read_to_string(records.last().unwrap()).unwrap().contains(&stem) {
+        fs::remove_file(records.pop().unwrap()).unwrap();
+    }
+    fs::remove_file(lake.path().join(before.keys().rfind(|it| it.contains(&stem)).unwrap()))
+        .unwrap();
+    assert!(feed.catch_up().stderr.contains("rebuilding 1 files"));
+    assert_eq!(lake.checked().objects, before);
 }

@@ -1,28 +1,25 @@
 //! canal-json as TiCDC and Canal write it.
 
-use std::fs;
-
 use serde_json::{Value, json};
 
-use super::{Topic, root_uri, run};
+use super::{Topic, assert_last_file_is_rebuilt, root_uri, run, run_between};
 use crate::support::{
     Change, Feed, Flavor, Lake, Row, Server, Site,
     engines::{ask, ddl},
     kafka::Broker,
-    on_servers,
 };
 
 /// Noon UTC on the first of March 2025.
-const NOON: u64 = 1_740_830_400_000;
-const WITH_TS: &str = "[sink.csv]\ninclude-commit-ts = true";
-const DAY: u64 = 86_400_000;
+pub(super) const NOON: u64 = 1_740_830_400_000;
+pub(super) const WITH_TS: &str = "[sink.csv]\ninclude-commit-ts = true";
+pub(super) const DAY: u64 = 86_400_000;
 
-fn ts(millis: u64) -> u64 {
+pub(super) fn ts(millis: u64) -> u64 {
     (NOON + millis) << 18
 }
 
 /// Every column is an INT, and `id` is the key.
-fn rows(table: &str, kind: &str, millis: u64, data: Value) -> Value {
+pub(super) fn rows(table: &str, kind: &str, millis: u64, data: Value) -> Value {
     let names = data[0].as_object().unwrap().keys();
     let types = serde_json::Map::from_iter(names.map(|name| (name.clone(), "int".into())));
     json!({
@@ -40,7 +37,7 @@ fn with_ts(mut message: Value) -> Value {
     message
 }
 
-fn watermark(topic: &Topic, partitions: &[i32], millis: u64) {
+pub(super) fn watermark(topic: &Topic, partitions: &[i32], millis: u64) {
     let message = json!({
         "database": "", "table": "", "isDdl": false, "type": "TIDB_WATERMARK", "es": NOON + millis,
         "sql": "", "data": null, "old": null, "_tidb": {"watermarkTs": ts(millis)},
@@ -48,14 +45,17 @@ fn watermark(topic: &Topic, partitions: &[i32], millis: u64) {
     partitions.iter().for_each(|partition| topic.put(*partition, &message));
 }
 
-fn topics_that_others_wrote_reach_any_sink(flavor: Flavor) {
-    let (broker, target) =
-        (Broker(Server::start(flavor, &[])), Server::start(Flavor::Mysql84, &[]));
-    ticdcs_rows_land_in_their_versions(&broker, &target);
-    old_days_of_all_lanes_are_marked_and_expire(&broker);
-    canals_rows_keep_their_order_in_each_partition(&broker, &target);
+/// In order of version and lane.
+pub(super) fn stamps(lake: &Lake, table: &str) -> Vec<u64> {
+    lake.checked().changes(table).iter().map(|change| change.commit_ts.unwrap()).collect()
 }
-on_servers!(topics_that_others_wrote_reach_any_sink: kafka);
+
+pub(super) fn check(broker: &Broker, target: &Server) {
+    ticdcs_rows_land_in_their_versions(broker, target);
+    a_late_topic_with_old_rows_is_taken_with_a_warning(broker);
+    old_days_of_all_lanes_are_marked_and_expire(broker);
+    canals_rows_keep_their_order_in_each_partition(broker, target);
+}
 
 fn ticdcs_rows_land_in_their_versions(broker: &Broker, target: &Server) {
     let (topic, lake) = (Topic::create(broker, "ticdc", 3), Lake::local());
@@ -88,22 +88,28 @@ fn ticdcs_rows_land_in_their_versions(broker: &Broker, target: &Server) {
     let files = contents.data_files("d.t");
     let placed = Vec::from_iter(files.iter().map(|file| (file.version, file.partition.unwrap())));
     assert_eq!(placed, [(ts(10), 3), (ts(30), 2), (ts(30), 3)]);
-    let stamps = Vec::from_iter(contents.changes("d.t").iter().map(|it| it.commit_ts.unwrap()));
-    assert_eq!(stamps, [20, 50, 60, 40, 50, 60].map(ts));
+    assert_eq!(stamps(&lake, "d.t"), [20, 50, 60, 40, 50, 60].map(ts));
     assert_eq!(contents.schema_files("d.t")[1].query(), "ALTER TABLE t ADD b INT");
     assert_eq!(contents.schema_files("d.older").len(), 1);
     assert_eq!(contents.current_rows("d.older").len(), 2);
-    assert_eq!((contents.checkpoint(), topic.lag("lake")), (Some(ts(80) - 1), 0));
+    assert_eq!(contents.checkpoint(), Some(ts(80) - 1));
+    topic.assert_no_lag("lake", &feed);
+
+    let part = Lake::local();
+    run_between(&topic.feed("part", &part.uri()).config(WITH_TS), ts(30), ts(50));
+    assert_eq!(stamps(&part, "d.t"), [50, 40, 50].map(ts));
+    assert_eq!(part.read().checkpoint(), Some(ts(50)));
 
     let answers =
         ask(Flavor::Duckdb, &ddl(&lake, "duckdb").stdout, &["FROM d.t ORDER BY id".into()]);
     assert_eq!(answers[0].lines(), ["1 9 NULL", "2 2 2"]);
-    topic.feed("server", &root_uri(target)).args(&["--changefeed-id", "ticdc"]).catch_up();
+    let to_server = topic.feed("server", &root_uri(target)).args(&["--changefeed-id", "ticdc"]);
+    to_server.catch_up();
     assert_eq!(
         target.query("SELECT * FROM d.t ORDER BY id"),
         [["1", "9", "NULL"], ["2", "2", "2"]]
     );
-    assert_eq!(topic.lag("server"), 0);
+    topic.assert_no_lag("server", &to_server);
 
     feed.clone()
         .sink_parameters("protocol=parquet")
@@ -125,6 +131,18 @@ fn ticdcs_rows_land_in_their_versions(broker: &Broker, target: &Server) {
     let typo = Feed::between(&topic.source("x").replace("/ticdc", "/typo"), &root_uri(target));
     typo.try_catch_up().refused(3, &["has no topic typo"]);
     run(&["resnapshot", "--storage", &lake.uri(), "--all"]).refused(2, &["not fed from a binlog"]);
+}
+
+fn a_late_topic_with_old_rows_is_taken_with_a_warning(broker: &Broker) {
+    let lake = Lake::local();
+    let feed = Feed::between(&broker.uri("?topic-pattern=late-.&group=late"), &lake.uri());
+    let warnings = [("a", 50), ("b", 10)].map(|(name, millis)| {
+        let topic = Topic::create(broker, &format!("late-{name}"), 1);
+        topic.put(0, with_ts(rows(name, "INSERT", millis, json!([{"id": "1"}]))));
+        watermark(&topic, &[0], 60);
+        feed.catch_up().stderr.contains("which `metadata` had passed")
+    });
+    assert_eq!((warnings, lake.total_rows()), ([false, true], 2));
 }
 
 fn old_days_of_all_lanes_are_marked_and_expire(broker: &Broker) {
@@ -180,19 +198,7 @@ fn canals_rows_keep_their_order_in_each_partition(broker: &Broker, target: &Serv
     // Partition 3 is empty, and holds nothing back.
     assert_eq!(lake.checked().checkpoint(), Some(ts(4000)));
 
-    // A file that was announced and never appeared is made again, to the byte.
-    let before = lake.read().objects;
-    let lane = lake.path().join("_lakefeed/lanes/2");
-    let mut records =
-        Vec::from_iter(fs::read_dir(lane.join("log")).unwrap().map(|it| it.unwrap().path()));
-    records.sort();
-    while !fs::read_to_string(records.last().unwrap()).unwrap().contains("CDC_2_") {
-        fs::remove_file(records.pop().unwrap()).unwrap();
-    }
-    fs::remove_file(lake.path().join(before.keys().rfind(|it| it.contains("CDC_2_")).unwrap()))
-        .unwrap();
-    assert!(feed.catch_up().stderr.contains("rebuilding 1 files"));
-    assert_eq!(lake.checked().objects, before);
+    assert_last_file_is_rebuilt(&feed, &lake, 2);
 
     let broken = r#"{"database":"d","table":"c","type":"INSERT","data":[{"id":"secret"#;
     topic.put(2, broken);
@@ -230,7 +236,7 @@ fn canals_rows_keep_their_order_in_each_partition(broker: &Broker, target: &Serv
     };
     let lines = Vec::from_iter(contents.changes("d.c").iter().map(line));
     assert_eq!(lines, [">1 1", ">2 2", "1 1>1 5", "2 2>2 6", ">4 4 4", ">3 3 3", ">9 9 9"]);
-    assert_eq!(topic.lag("lake"), 0);
+    topic.assert_no_lag("lake", &feed.args(&dead));
 
     let pattern = topic.source("server").replace("/canal?", "/?topic-pattern=can.*&");
     Feed::between(&pattern, &root_uri(target)).args(&dead).catch_up();

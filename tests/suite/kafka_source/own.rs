@@ -1,10 +1,10 @@
 //! MySQL to Kafka to workers, all by lakefeed.
 
-use std::{cell::Cell, thread, time::Duration};
+use std::cell::Cell;
 
 use serde_json::json;
 
-use super::{Topic, root_uri, run};
+use super::{Topic, root_uri, run, wait_for_rows};
 use crate::support::{
     Feed, Flavor, Lake, Running, Server,
     engines::{ask, assert_is_table, ddl},
@@ -12,17 +12,13 @@ use crate::support::{
     on_servers, source_uri, wait_until,
 };
 
-const BY_KEY: &str = "[sink]\ndispatchers = [{ matcher = ['*.*'], partition = 'index-value' }]";
+pub(super) const BY_KEY: &str =
+    "[sink]\ndispatchers = [{ matcher = ['*.*'], partition = 'index-value' }]";
 
 fn producer(source: &Server, topic: &Topic) -> Feed {
     let (address, name) = (&topic.address, &topic.name);
     let sink = format!("kafka://{address}/{name}?protocol=canal-json&enable-tidb-extension=true");
     Feed::between(&source_uri(source), &sink).config(BY_KEY)
-}
-
-fn total_rows(lake: &Lake) -> u64 {
-    let tables = lake.inspect()["tables"].as_array().unwrap().clone();
-    tables.iter().map(|table| table["rows"].as_u64().unwrap()).sum()
 }
 
 fn wait_for_a_lane(worker: &mut Running) {
@@ -58,11 +54,7 @@ fn workers_come_and_go_and_every_row_is_there_once(flavor: Flavor) {
         topic.feed("lake", &lake.uri()).sink_parameters("protocol=parquet&flush-interval=300ms");
     let catch_up = |worker: &mut Running| {
         churn();
-        worker.wait_until("the lake has every row", || {
-            // Each look is a process that reads six logs.
-            thread::sleep(Duration::from_millis(250));
-            total_rows(&lake) >= changes.get()
-        });
+        wait_for_rows(worker, &lake, changes.get());
     };
     // A transaction's markers reach the partitions after its commit has been answered.
     let write_the_rest = || {
@@ -73,7 +65,6 @@ fn workers_come_and_go_and_every_row_is_there_once(flavor: Flavor) {
     write_the_rest();
     let writer = producer(&source, &topic).spawn();
     let mut first = feed.spawn();
-    wait_for_a_lane(&mut first);
     catch_up(&mut first);
     let (mut second, mut third) = (feed.spawn(), feed.spawn());
     churn();
@@ -105,7 +96,8 @@ fn workers_come_and_go_and_every_row_is_there_once(flavor: Flavor) {
     feed.catch_up();
 
     let (uri, from) = (lake.uri(), source_uri(&source));
-    assert_eq!((total_rows(&lake), topic.lag("lake")), (changes.get(), 0));
+    assert_eq!(lake.total_rows(), changes.get());
+    topic.assert_no_lag("lake", &feed);
     assert_eq!(lake.inspect()["position"]["lanes"].as_array().unwrap().len(), 6);
     run(&["verify", "--target-uri", &uri]).succeeded();
     run(&["verify", "--source-uri", &from, "--target-uri", &uri]).succeeded();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rdkafka::{
     ClientConfig, Message as _, Offset, TopicPartitionList,
-    admin::{AdminClient, AdminOptions, NewTopic, TopicReplication},
+    admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication},
     consumer::{BaseConsumer, Consumer},
     error::KafkaError,
     message::Headers,
@@ -36,6 +36,10 @@ impl Message {
     }
 }
 
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
+}
+
 impl Broker {
     /// Each option is a `key=value` of the broker's.
     pub fn start(options: &[&str]) -> Self {
@@ -62,9 +66,15 @@ impl Broker {
         let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
         topic.config = settings.to_vec();
         let options = AdminOptions::new().operation_timeout(Some(PATIENCE));
-        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-        runtime.block_on(admin.create_topics([&topic], &options)).unwrap().remove(0).unwrap();
+        block_on(admin.create_topics([&topic], &options)).unwrap().remove(0).unwrap();
         wait_until("the topic is there", || self.partitions(name) == partitions);
+    }
+
+    pub fn grow_topic(&self, name: &str, partitions: i32) {
+        let admin: AdminClient<_> = self.client_config().create().unwrap();
+        let (new, options) = (NewPartitions::new(name, partitions as usize), AdminOptions::new());
+        block_on(admin.create_partitions([&new], &options)).unwrap().remove(0).unwrap();
+        wait_until("the partitions are there", || self.partitions(name) == partitions);
     }
 
     /// 0 if there is no such topic.

@@ -110,6 +110,13 @@ impl Lake {
         serde_json::from_str(&outcome.succeeded().stdout).unwrap()
     }
 
+    /// The changes of all tables, as `inspect` counts them.
+    #[cfg(feature = "kafka")]
+    pub fn total_rows(&self) -> u64 {
+        let tables = self.inspect()["tables"].as_array().unwrap().clone();
+        tables.iter().map(|table| table["rows"].as_u64().unwrap()).sum()
+    }
+
     /// What a feed has left on a clean exit, after [`Contents::check_layout`].
     #[track_caller]
     pub fn checked(&self) -> Contents {
