@@ -52,7 +52,7 @@ struct Cli {
 enum Command {
     /// Export changes. The same command run again resumes where it left off
     #[command(after_help = examples::RUN)]
-    Run(feed_args::FeedArgs),
+    Run(run::Args),
     /// Test the source and the sink with `run`'s flags, and write no data
     #[command(after_help = examples::CHECK)]
     Check(feed_args::FeedArgs),

@@ -70,6 +70,11 @@ impl Feed {
         }
     }
 
+    #[cfg(feature = "server")]
+    pub(crate) fn progress(&self) -> Arc<Progress> {
+        self.progress.clone()
+    }
+
     pub(crate) fn was_stopped(&self) -> bool {
         self.stop.is_raised()
     }
@@ -109,7 +114,11 @@ impl Feed {
     fn run_alone(&self) -> Result<()> {
         match &self.job.config.redo {
             Some(config) => self.run_through_log(config),
-            None => self.keep_trying(),
+            None => {
+                // Under `serve`, an earlier run may have had a log.
+                self.progress.resolved_ts.set(0);
+                self.keep_trying()
+            }
         }
     }
 

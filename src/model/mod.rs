@@ -32,6 +32,8 @@ pub(crate) use pen::{Out, Page, Pen, TextBlock};
 #[cfg(any(feature = "kafka", feature = "server"))]
 pub(crate) use progress::Counter;
 pub(crate) use progress::{Flag, Progress};
+#[cfg(feature = "server")]
+pub(crate) use requests::{LATENCY_SECONDS, Timings};
 pub(crate) use requests::{Operation, Requests};
 pub(crate) use schema::{
     BlobSize, Column, ColumnType, Filler, IntSize, TableName, TableSchema, TableVersion,

@@ -126,3 +126,22 @@ impl Progress {
         clock::unix_millis().saturating_add_signed(self.clock_offset_millis.load(Relaxed))
     }
 }
+
+#[cfg(feature = "server")]
+impl Progress {
+    /// As [`Self::lag`], for the redo log.
+    pub(crate) fn redo_lag(&self) -> Option<Duration> {
+        self.lag_of(Some(CommitTs(self.resolved_ts.get())).filter(|ts| *ts > CommitTs::ZERO)?)
+    }
+
+    pub(crate) fn retention(&self) -> Option<Duration> {
+        Some(Duration::from_secs(self.retention_seconds.get())).filter(|time| !time.is_zero())
+    }
+
+    /// A server purges a file by its last write, which is no older than a position in it. With a
+    /// redo log, the feed resumes from the log's position.
+    pub(crate) fn time_to_purge(&self) -> Option<Duration> {
+        let age = self.lag_of(CommitTs(self.resume_ts.get().max(self.resolved_ts.get())))?;
+        Some(self.retention()?.saturating_sub(age))
+    }
+}

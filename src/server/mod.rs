@@ -4,6 +4,7 @@ mod api;
 mod dashboard;
 mod feeds;
 mod http;
+mod metrics;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ pub(crate) use feeds::DefaultSource;
 use feeds::{Feeds, random_id};
 use http::Routes;
 pub(crate) use http::{ListenConfig, Listener};
+pub(crate) use metrics::expose;
 
 /// What the operator has chosen.
 pub(crate) struct Options {
@@ -53,7 +55,9 @@ pub(crate) async fn serve(options: Options, stop: impl Future<Output = ()>) -> R
     let (routes, document) = documented_routes();
     let private = routes.route("/api/v2/openapi.json", get(async || Json(document)));
     let private = private.with_state(service).merge(dashboard::routes(feeds.clone()));
-    let serving = tokio::spawn(listener.serve(private, dashboard::page()));
+    let closing = feeds.clone();
+    let public = dashboard::page().merge(metrics::health(move || !closing.is_closing()));
+    let serving = tokio::spawn(listener.serve(metrics::beside(private, feeds.clone()), public));
     stop.await;
     feeds.close().await;
     serving.abort();

@@ -25,9 +25,12 @@ mod kafka_source;
 mod lake_source;
 mod layering;
 mod localstack;
+mod logging;
 mod manual;
 mod masking;
 mod merging;
+#[cfg(feature = "server")]
+mod monitoring;
 mod mysql_sink;
 mod operations;
 mod parquet;

@@ -8,4 +8,4 @@ mod routes;
 
 pub(crate) use error::{ApiError, ApiResult, Code};
 pub(crate) use listener::{ListenConfig, Listener};
-pub(crate) use routes::{Input, Nothing, Operation, Routes};
+pub(crate) use routes::{Input, Nothing, Operation, Route, Routes};

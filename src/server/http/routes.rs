@@ -4,7 +4,7 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     body::to_bytes,
     extract::{FromRequestParts, Path, Query, Request, State},
     http::{Method, StatusCode},
@@ -44,6 +44,10 @@ impl Operation {
     }
 }
 
+/// In a response's extensions: the pattern of the route that gave it.
+#[derive(Clone, Copy)]
+pub(crate) struct Route(pub(crate) &'static str);
+
 /// Each handler is given the `S`.
 pub(crate) struct Routes<S> {
     router: Router<Arc<S>>,
@@ -69,10 +73,14 @@ impl<S: Send + Sync + 'static> Routes<S> {
     {
         self.document.describe::<P, Q, B, R>(&operation);
         let filter = MethodFilter::try_from(operation.method).expect("a standard method");
+        let route = Extension(Route(operation.path));
         let answer = move |State(state): State<Arc<S>>, request: Request| async move {
             // In a task of its own, so that a caller who hangs up leaves nothing half done.
-            let reply = tokio::spawn(handler(state, read(request).await?)).await;
-            reply.map_err(Error::internal)?.map(Json)
+            let reply = async {
+                let reply = tokio::spawn(handler(state, read(request).await?)).await;
+                reply.map_err(Error::internal)?.map(Json)
+            };
+            (route, reply.await)
         };
         Self { router: self.router.route(operation.path, on(filter, answer)), ..self }
     }
