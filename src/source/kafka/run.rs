@@ -110,7 +110,10 @@ impl<'a> Run<'a> {
             self.stretch.progress.heartbeats.add(1);
             self.report_tombstones();
         }
-        if self.inputs.iter().all(Input::is_at_end) {
+        // TiCDC's rows may be waiting for a watermark, so only that says how far its topic is.
+        let may_hold_rows =
+            self.place.kind == Some(TopicKind::Watermarked) || self.has_unsettled_items();
+        if !may_hold_rows && self.inputs.iter().all(Input::is_at_end) {
             self.stretch.progress.note_idle(self.place.ts());
         }
         self.tell_group();

@@ -55,6 +55,8 @@ pub(super) fn check(broker: &Broker, target: &Server) {
     a_late_topic_with_old_rows_is_taken_with_a_warning(broker);
     old_days_of_all_lanes_are_marked_and_expire(broker);
     canals_rows_keep_their_order_in_each_partition(broker, target);
+    #[cfg(feature = "server")]
+    a_worker_lags_by_its_slowest_lane(broker);
 }
 
 fn ticdcs_rows_land_in_their_versions(broker: &Broker, target: &Server) {
@@ -242,4 +244,28 @@ fn canals_rows_keep_their_order_in_each_partition(broker: &Broker, target: &Serv
     Feed::between(&pattern, &root_uri(target)).args(&dead).catch_up();
     let found = target.query("SELECT concat_ws(' ', id, a, b) FROM d.c ORDER BY id").concat();
     assert_eq!(found, ["1 5", "2 6", "3 3 3", "4 4 4", "9 9 9"]);
+}
+
+#[cfg(feature = "server")]
+fn a_worker_lags_by_its_slowest_lane(broker: &Broker) {
+    use crate::monitoring::{LAG, Watched};
+
+    let (topic, lake) = (Topic::create(broker, "lagging", 2), Lake::local());
+    let now = || jiff::Timestamp::now().as_millisecond() as u64 - NOON;
+    let hour_ago = now() - 3_600_000;
+    topic.put(1, with_ts(rows("t", "INSERT", hour_ago - 1, json!([{"id": "1"}]))));
+    watermark(&topic, &[0, 1], hour_ago + 1);
+    // Both lanes have read all that there is, and one holds a row that no watermark lets go.
+    topic.put(1, with_ts(rows("t", "INSERT", hour_ago + 2, json!([{"id": "2"}]))));
+    watermark(&topic, &[0], now());
+    let mut worker = Watched::start(&topic.feed("lake", &lake.uri()).eager());
+    worker.wait_until("it is an hour behind", |scrape| {
+        scrape.get("lakefeed_rows_published_total") == 1.0
+            && scrape.find(LAG, &[]).is_some_and(|lag| (3599.0..4200.0).contains(&lag))
+    });
+    let caught_up = worker.wait_until("it has caught up", |scrape| {
+        watermark(&topic, &[0, 1], now());
+        scrape.get("lakefeed_rows_published_total") == 2.0 && scrape.get(LAG) < 5.0
+    });
+    assert!(caught_up.get("lakefeed_store_request_duration_seconds_count") > 0.0);
 }

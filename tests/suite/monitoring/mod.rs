@@ -16,14 +16,13 @@ use crate::{
     support::{
         Cloud, Feed, Flavor, Lake, Outcome, Running, Server,
         clouds::Response,
-        on_servers,
+        in_repository, on_servers,
         service::{Reply, Setup},
         source_uri, wait_until,
     },
 };
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const LAG: &str = "lakefeed_lag_seconds";
+pub const LAG: &str = "lakefeed_lag_seconds";
 const REDO_LAG: &str = "lakefeed_redo_lag_seconds";
 const RETENTION: &str = "lakefeed_source_retention_seconds";
 const PURGE: &str = "lakefeed_source_purge_in_seconds";
@@ -227,7 +226,7 @@ fn a_server_exposes_all_that_is_documented_for_prometheus(flavor: Flavor) {
 
     let exposed =
         BTreeSet::from_iter(all.0.lines().filter(|line| !line.starts_with('#')).flat_map(names));
-    let text = |path| fs::read_to_string(format!("{ROOT}/{path}")).unwrap();
+    let text = |path| fs::read_to_string(in_repository(path)).unwrap();
     assert_eq!(BTreeSet::from_iter(names(&text("docs/monitoring.md"))), exposed);
     assert!(names(&text("examples/alerts.yml")).all(|name| exposed.contains(name)));
     promtool(&["check", "metrics"], &all.0);
@@ -264,7 +263,7 @@ fn names(text: &str) -> impl Iterator<Item = &str> {
 #[track_caller]
 fn promtool(arguments: &[&str], input: &str) {
     let mut command = Command::new(Flavor::Prometheus.program("promtool"));
-    command.args(arguments).current_dir(ROOT).stdin(Stdio::piped());
+    command.args(arguments).current_dir(in_repository("")).stdin(Stdio::piped());
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
