@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{BinlogSource, server::Server};
-use crate::model::Progress;
+use crate::model::{Progress, in_current_span};
 
 /// An operator who raises the retention wants to see the alert clear.
 const REFRESH: Duration = Duration::from_secs(60);
@@ -44,12 +44,12 @@ impl BinlogSource {
         let Some(server) = self.server() else { return };
         server.report(&progress);
         let (uri, (alive, dropped)) = (server.uri.clone(), mpsc::channel());
-        thread::spawn(move || {
+        thread::spawn(in_current_span(move || {
             while dropped.recv_timeout(REFRESH) == Err(RecvTimeoutError::Timeout) {
                 // The stream reports a server that is away.
                 Server::connect(&uri).iter().for_each(|server| server.report(&progress));
             }
-        });
+        }));
         self._reporting = Some(alive);
     }
 }

@@ -244,6 +244,8 @@ fn a_server_exposes_all_that_is_documented_for_prometheus(flavor: Flavor) {
     // A span is made whatever the level.
     set_level("warn");
     service.steer("plain", "resume");
+    server.insert_numbered("t", 5..=5);
+    wait_until("it has resumed", || scrape().find(ROWS, &[plain]) == Some(5.0));
     server.stop();
     wait_until("the feed says that its source is away", || {
         let log = service.process.stderr();
