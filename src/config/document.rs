@@ -29,8 +29,8 @@ impl Document {
         let line_of = |offset: usize| 1 + ends.partition_point(|&end| end < offset);
         let table = DeTable::parse(&text).map_err(|error| {
             let cause = format!("this is not valid TOML: {}", error.message());
-            let remedy = "correct that line; strings need quotes, and '...' keeps backslashes";
             let line = line_of(error.span().unwrap_or_default().start);
+            let remedy = remedy_for(text.split('\n').nth(line - 1).unwrap_or_default());
             Error::usage(cause, remedy).at(format_args!("{}, line {line}", path.display()))
         })?;
         let mut lines = HashMap::new();
@@ -45,6 +45,21 @@ impl Document {
             Some(line) => error.at(format_args!("{}, line {line}", self.name)),
             None => error.at(&self.name),
         }
+    }
+}
+
+/// What comes of copying from a web page is hard to see in an editor.
+fn remedy_for(line: &str) -> &'static str {
+    if line.trim_end().contains('\r') {
+        "save the file with LF or CRLF at the ends of its lines"
+    } else if line.trim_start().starts_with("```") {
+        "remove the lines of ``` around the settings"
+    } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+        "that line holds a no-break space or the like: type plain spaces in its place"
+    } else if line.contains(['‘', '’', '“', '”']) {
+        "that line holds curly quotes: type straight ones in their place"
+    } else {
+        "correct that line; strings need quotes, and '...' keeps backslashes"
     }
 }
 

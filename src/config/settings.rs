@@ -163,11 +163,19 @@ impl Reader<'_> {
             // TiCDC writes an empty string for a choice that was not made.
             _ if matches!(key.kind, Kind::Choice(_)) && value.as_str() == Some("") => {}
             Role::Honoured { .. } => {
-                let checked = key.kind.read(value).ok_or_else(|| key.kind.refusal(&path))?;
+                let checked = key.kind.read(value).ok_or_else(|| refusal(key, value))?;
                 into.values.insert(path, checked);
             }
         }
         Ok(())
+    }
+}
+
+fn refusal(key: Key, value: &Value) -> Error {
+    let refusal = key.kind.refusal(&key.path());
+    match value.as_str().and_then(|text| key.kind.read_text(text)) {
+        Some(_) => Error::usage(refusal.cause(), "write it without quotes"),
+        None => refusal,
     }
 }
 
