@@ -52,6 +52,8 @@ pub(crate) use kafka::{
     AvroOptions, DebeziumOptions, Dispatcher, KafkaCluster, KafkaSink, OauthClient, Partitioning,
     Protocol, Sasl, SchemaRegistry, is_topic_name,
 };
+#[cfg(all(feature = "kafka", feature = "server"))]
+pub(crate) use kafka::KafkaTls;
 #[cfg(feature = "kafka")]
 pub(crate) use kafka::{KafkaSourceUri, MessageProtocol, TopicChoice};
 pub(crate) use output::{

@@ -169,9 +169,9 @@ impl Context {
     }
 }
 
-const UNREACHABLE: &str = "check that the brokers are up, that the addresses which they advertise \
+pub(super) const UNREACHABLE: &str = "check that the brokers are up, that the addresses which they advertise \
     can be reached from here, and that the URI asks for TLS and SASL just if their port does";
-const BAD_ACCOUNT: &str = "check `sasl-mechanism` and the account";
+pub(super) const BAD_ACCOUNT: &str = "check `sasl-mechanism` and the account";
 
 /// For the errors that waiting does not cure.
 fn lasting_remedy(code: Code) -> Option<&'static str> {

@@ -7,6 +7,8 @@ mod sink;
 #[cfg(feature = "kafka")]
 mod source;
 
+#[cfg(feature = "server")]
+pub(crate) use cluster::KafkaTls;
 pub(crate) use cluster::{KafkaCluster, OauthClient, Sasl};
 pub(super) use cluster::{KafkaUri, MECHANISM, TIMEOUT};
 pub(crate) use dispatchers::{Dispatcher, Partitioning, is_topic_name};
