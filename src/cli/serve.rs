@@ -28,6 +28,11 @@ pub(super) struct Args {
     #[arg(long, value_name = "FILE", requires = "source_uri")]
     source_password_file: Option<PathBuf>,
 
+    /// The Kafka cluster whose topics /topics administers, as kafka://HOST:9092 with the sink's TLS
+    /// and SASL parameters. LAKEFEED_KAFKA_PASSWORD may hold its password
+    #[arg(long, value_name = "URI")]
+    kafka_uri: Option<String>,
+
     /// A directory in which feeds may read and write. Give it once for each
     #[arg(long, value_name = "DIR")]
     allow_path: Vec<PathBuf>,
@@ -43,7 +48,7 @@ pub(super) struct Args {
 #[cfg(feature = "server")]
 pub(super) fn serve(args: Args, runtime: &Handle) -> Result<ExitCode> {
     use crate::{
-        config::{Allowed, SourceUri, StoreUri, masked_uri},
+        config::{Allowed, KafkaCluster, SourceUri, StoreUri, masked_uri},
         server::{self, DefaultSource, Options},
     };
 
@@ -52,9 +57,11 @@ pub(super) fn serve(args: Args, runtime: &Handle) -> Result<ExitCode> {
         let uri = SourceUri::parse(&text, args.source_password_file.as_deref())?;
         DefaultSource::new(uri, masked_uri(&text))
     });
+    let kafka = args.kafka_uri.as_deref().map(KafkaCluster::parse).transpose();
     let options = Options {
         listen: args.listen.at(args.addr)?,
         default_source: default_source.transpose()?,
+        kafka: kafka.map_err(|error| error.at("--kafka-uri"))?,
         allowed: Allowed {
             paths: args.allow_path,
             variables: args.allow_env,

@@ -1,7 +1,6 @@
 //! What the Kafka source and sink share: clients, their errors, and what our messages carry.
 
 #[cfg(feature = "server")]
-#[expect(dead_code)]
 pub(crate) mod admin;
 mod client;
 mod headers;

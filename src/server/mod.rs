@@ -5,6 +5,7 @@ mod dashboard;
 mod feeds;
 mod http;
 mod metrics;
+mod topics;
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use serde_json::Value;
 use tracing::Level;
 
 use crate::{
-    config::{Allowed, StoreUri},
+    config::{Allowed, KafkaCluster, StoreUri},
     model::Result,
 };
 pub(crate) use feeds::DefaultSource;
@@ -27,6 +28,7 @@ pub(crate) struct Options {
     pub(crate) listen: ListenConfig,
     pub(crate) state: StoreUri,
     pub(crate) default_source: Option<DefaultSource>,
+    pub(crate) kafka: Option<KafkaCluster>,
     pub(crate) allowed: Allowed,
     pub(crate) set_log_level: Box<dyn Fn(Level) + Send + Sync>,
 }
@@ -34,6 +36,8 @@ pub(crate) struct Options {
 /// What every route is given.
 struct Service {
     feeds: Arc<Feeds>,
+    #[cfg_attr(not(feature = "kafka"), expect(dead_code))]
+    topics: Option<topics::Admin>,
     id: String,
     /// HOST:PORT
     address: String,
@@ -42,7 +46,7 @@ struct Service {
 
 /// Once `stop` completes, it returns when every feed has published what it has read.
 pub(crate) async fn serve(options: Options, stop: impl Future<Output = ()>) -> Result<()> {
-    let Options { listen, state, default_source, allowed, set_log_level } = options;
+    let Options { listen, state, default_source, kafka, allowed, set_log_level } = options;
     let listener = Listener::bind(listen).await?;
     let feeds = Feeds::open(&state, default_source).await.map_err(|error| error.at("--state"))?;
     allowed.confine()?;
@@ -50,8 +54,13 @@ pub(crate) async fn serve(options: Options, stop: impl Future<Output = ()>) -> R
     tracing::info!("listening on {}, with the state in {state}", listener.url());
 
     let address = listener.url().rsplit('/').next().unwrap_or_default().to_owned();
-    let service =
-        Arc::new(Service { feeds: feeds.clone(), id: random_id(), address, set_log_level });
+    let service = Arc::new(Service {
+        feeds: feeds.clone(),
+        topics: kafka.map(topics::Admin::new),
+        id: random_id(),
+        address,
+        set_log_level,
+    });
     let (routes, document) = documented_routes();
     let private = routes.route("/api/v2/openapi.json", get(async || Json(document)));
     let private = private.with_state(service).merge(dashboard::routes(feeds.clone()));
@@ -66,7 +75,7 @@ pub(crate) async fn serve(options: Options, stop: impl Future<Output = ()>) -> R
 
 /// With their OpenAPI document.
 fn documented_routes() -> (Router<Arc<Service>>, Value) {
-    api::routes(Routes::new()).finish()
+    topics::routes(api::routes(Routes::new())).finish()
 }
 
 #[cfg(all(test, feature = "kafka"))]

@@ -147,6 +147,20 @@ impl KafkaUri {
     }
 }
 
+#[cfg(feature = "server")]
+impl KafkaCluster {
+    /// From a URI that names no topic.
+    pub(crate) fn parse(uri: &str) -> Result<Self> {
+        match KafkaUri::parse(uri)? {
+            Some(uri) if uri.path.is_empty() => uri.finish(&[], "LAKEFEED_KAFKA_PASSWORD"),
+            _ => Err(Error::usage(
+                "it is not the URI of a Kafka cluster",
+                "write kafka://host:9092,other:9092 or kafka+ssl://host:9093, with no topic",
+            )),
+        }
+    }
+}
+
 fn tls(query: &mut Query, is_asked_for: bool) -> Result<Option<KafkaTls>> {
     let mut file = |name| {
         let path = query.take_path(name)?;

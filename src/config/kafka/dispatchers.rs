@@ -71,6 +71,18 @@ impl Dispatcher {
         topic.truncate(MAX_TOPIC_LENGTH);
         Some(if is_topic_name(&topic) { topic } else { topic.replace('.', "_") })
     }
+
+    /// Whether [`Self::topic_of`] gives it for some name.
+    #[cfg(feature = "server")]
+    pub(super) fn may_give(&self, topic: &str) -> bool {
+        let Some(expression) = &self.topic else { return false };
+        let pattern = match expression.split_once('{') {
+            // It may have been cut.
+            Some((start, _)) if topic.len() == MAX_TOPIC_LENGTH => format!("{start}*"),
+            _ => expression.replace(SCHEMA, "?*").replace(TABLE, "?*"),
+        };
+        glob::Pattern::new(&pattern).is_ok_and(|pattern| pattern.matches(topic))
+    }
 }
 
 fn check_expression(expression: &str, is_avro: bool) -> Result<()> {
@@ -96,7 +108,10 @@ mod tests {
         let topic = |expression: &str, database: &str, table: &str| {
             let (topic, partitioning) = (Some(expression.to_owned()), Partitioning::Table);
             let dispatcher = Dispatcher { matcher: Vec::new(), topic, partitioning };
-            dispatcher.topic_of(&TableName::new(database, table)).unwrap()
+            let topic = dispatcher.topic_of(&TableName::new(database, table)).unwrap();
+            #[cfg(feature = "server")]
+            assert!(dispatcher.may_give(&topic), "{topic}");
+            topic
         };
         assert_eq!(topic("a.{schema}-{table}_z", "{table}", "Né e"), "a._table_-N__e_z");
         assert_eq!(topic("{table}", "d", ".."), "__");

@@ -40,7 +40,7 @@ const SHARED_KEYS: [&str; 8] = [
 pub(crate) struct KafkaSink {
     pub(crate) cluster: KafkaCluster,
     pub(crate) default_topic: String,
-    pub(crate) checkpoint_topic: Option<String>,
+    checkpoint_topic: Option<String>,
     pub(crate) protocol: Protocol,
     pub(crate) dispatchers: Vec<Dispatcher>,
     pub(crate) case_sensitive: bool,
@@ -194,6 +194,19 @@ impl KafkaSink {
             claim_check: claim_check(given, &protocol)?,
             protocol,
         })
+    }
+
+    pub(crate) fn checkpoint_topic_of(&self, changefeed_id: &str) -> String {
+        let by_default = || format!("_lakefeed.{}.{changefeed_id}", self.default_topic);
+        self.checkpoint_topic.clone().unwrap_or_else(by_default)
+    }
+
+    /// Whether the feed writes to it, or would for a table of some name.
+    #[cfg(feature = "server")]
+    pub(crate) fn may_write(&self, topic: &str, changefeed_id: &str) -> bool {
+        topic == self.default_topic
+            || topic == self.checkpoint_topic_of(changefeed_id)
+            || self.dispatchers.iter().any(|dispatcher| dispatcher.may_give(topic))
     }
 }
 

@@ -82,10 +82,10 @@ fn validate_one(topic: &NewTopic) -> Outcome<()> {
 pub(super) async fn create(session: &mut Session, wanted: &[NewTopic]) -> Outcome<Vec<Topic>> {
     let names = Vec::from_iter(wanted.iter().map(|topic| topic.name.as_str()));
     let existing = session.topics(Some(&names)).await?;
+    require_as_wanted(session, &existing, wanted).await?;
     let brokers = Vec::from_iter(session.brokers.keys().copied());
     let missing = wanted.iter().filter(|topic| existing.iter().all(|old| old.name != topic.name));
     let missing = missing.map(|topic| creatable(topic, &brokers)).collect::<Outcome<Vec<_>>>()?;
-    require_as_wanted(session, &existing, wanted).await?;
     if !missing.is_empty() {
         let request = CreateTopicsRequest::default().with_timeout_ms(session.broker_timeout_ms());
         let (mut request, controller) = (request.with_topics(missing), session.controller().await);

@@ -35,8 +35,7 @@ pub(crate) struct Target {
 impl Target {
     /// It writes nothing, and disturbs no running writer.
     pub(crate) fn open(config: &KafkaSink, changefeed_id: &str, runtime: &Handle) -> Result<Self> {
-        let by_default = || format!("_lakefeed.{}.{changefeed_id}", config.default_topic);
-        let identity = config.checkpoint_topic.clone().unwrap_or_else(by_default);
+        let identity = config.checkpoint_topic_of(changefeed_id);
         if !is_topic_name(&identity) {
             let cause = "the topic's name is too long to name a checkpoint topic after";
             return Err(Error::usage(cause, "give `checkpoint-topic` in the sink URI"));

@@ -13,7 +13,7 @@ use rdkafka::{
 
 use super::{Flavor, Server, wait_until};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Broker(pub Server);
 
