@@ -58,7 +58,8 @@ fn server_error(code: u16, message: &str) -> Error {
         1043 | 1047 | 1152 | 1154..=1161 | 1184 | 2006 | 2013 => transient(CHECK_THE_LINK),
         1045 if says("using password: NO") && !says("REPLICATION") => needs_person(
             "no password was given: put it in LAKEFEED_SOURCE_PASSWORD for a source or \
-             LAKEFEED_SINK_PASSWORD for a target, or after the user as in mysql://user:password@host/",
+             LAKEFEED_SINK_PASSWORD for a target, or after the user as in mysql://user:password@host/. \
+             For a feed of `serve`, write ${env:NAME} after the user",
         ),
         1044 | 1045 | 1698 if !says("REPLICATION") => needs_person(
             "check the user and password of the URI, and that the account may connect \
