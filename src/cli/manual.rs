@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 use super::Cli;
 use crate::{
-    config::{FeedConfig, SourceUri, StoreUri},
+    config::{FeedConfig, KafkaCluster, SourceUri, StoreUri},
     test_pages::{Page, in_repository},
 };
 
@@ -121,6 +121,7 @@ fn check_command(arguments: &[String], secrets: &Secrets) -> Result<(), String> 
             let uri = secrets.put_into(value.to_str().unwrap());
             match flag {
                 "source_uri" => drop(SourceUri::parse(&uri, None).map_err(|e| e.to_string())?),
+                "kafka_uri" => drop(KafkaCluster::parse(&uri).map_err(|e| e.to_string())?),
                 "sink_uri" | "storage" | "target_uri" => load(&uri, "")?,
                 "archive_uri" | "dead_letter_uri" | "redo" | "state" => {
                     drop(StoreUri::parse(&uri).map_err(|error| error.to_string())?);
