@@ -49,6 +49,8 @@ pub(crate) struct Feed {
     inbox: Arc<Inbox>,
     /// Set in a feed that only moves to another place.
     rebind: Option<Arc<Rebind>>,
+    /// Otherwise a fault before the first claim ends it, being more likely a typing mistake.
+    expects_outages: bool,
     /// Which partitions it reads, if its source is Kafka.
     #[cfg(feature = "kafka")]
     seat: Arc<crate::source::kafka::Seat>,
@@ -65,6 +67,7 @@ impl Feed {
             logging: None,
             inbox: Arc::default(),
             rebind: None,
+            expects_outages: false,
             #[cfg(feature = "kafka")]
             seat: Arc::default(),
         }
@@ -73,6 +76,12 @@ impl Feed {
     #[cfg(feature = "server")]
     pub(crate) fn progress(&self) -> Arc<Progress> {
         self.progress.clone()
+    }
+
+    /// For a feed whose ends have been reached before.
+    #[cfg(any(feature = "kafka", feature = "server"))]
+    pub(crate) fn expecting_outages(self) -> Self {
+        Self { expects_outages: true, ..self }
     }
 
     pub(crate) fn was_stopped(&self) -> bool {
@@ -137,7 +146,11 @@ impl Feed {
         loop {
             let (started, before) = (Instant::now(), signs());
             let error = match attempt(&mut writer) {
-                Err(error) if error.is_transient() && writer.outlasts_faults() => error,
+                Err(error)
+                    if error.is_transient() && (self.expects_outages || writer.has_claimed()) =>
+                {
+                    error
+                }
                 outcome => return outcome,
             };
             if signs() != before {

@@ -79,7 +79,7 @@ impl Feed {
         let job = Job::clone(&self.job);
         let (inbox, rebind) = (self.inbox.clone(), self.rebind.clone());
         let half = Self::new(job, self.runtime.clone(), self.progress.clone(), stop);
-        Self { logging, inbox, rebind, ..half }
+        Self { logging, inbox, rebind, expects_outages: self.expects_outages, ..half }
     }
 }
 

@@ -50,15 +50,11 @@ impl Running {
         let seat = Arc::new(Seat::of(LaneSeat { number, partition, store: store.clone() }));
         let (progress, stop) = (Arc::new(crew.feed.progress.for_lane()), Arc::<Flag>::default());
         let feed = Feed::new(job, crew.feed.runtime.clone(), progress.clone(), stop.clone());
-        let feed = Feed { seat: seat.clone(), ..feed };
+        let feed = Feed { seat: seat.clone(), ..feed }.expecting_outages();
         let run = move || {
             let mut ending = Ending::Finished;
             let attempt = |writer: &mut _| match feed.live(writer, None) {
-                // The worker has reached both ends, so no fault is a typing mistake.
-                Err(error) if error.is_transient() => {
-                    writer.expect_outages();
-                    Err(error)
-                }
+                Err(error) if error.is_transient() => Err(error),
                 Err(error) => {
                     let is_taken = Lane::is_taken_from(&store, number, writer);
                     ending = Ending::Fenced;

@@ -58,8 +58,14 @@ struct Worker<'a> {
 
 impl Feed {
     pub(super) fn work(&self, uri: &KafkaSourceUri, lake: &StoreUri) -> Result<()> {
-        let crew = Crew::open(self, uri, lake, !matches!(lake, StoreUri::Local(_)))?;
-        let roster = self.runtime.block_on(crew.enrol())?;
+        let mut opened = None;
+        let open = |_: &mut _| {
+            let crew = Crew::open(self, uri, lake, !matches!(lake, StoreUri::Local(_)))?;
+            opened = Some((self.runtime.block_on(crew.enrol())?, crew));
+            Ok(())
+        };
+        self.retry(open, || ())?;
+        let Some((roster, crew)) = opened else { return Ok(()) };
         let running = Arc::<Mutex<BTreeMap<Partition, Running>>>::default();
         let handed_over = running.clone();
         let group = Group::join(uri, move |revoked| lane::stop(&lock(&handed_over), revoked))?;

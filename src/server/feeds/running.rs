@@ -84,7 +84,7 @@ impl Feeds {
         let (feeds, own, asked) = (self.clone(), feed.clone(), is_asked_to_stop.clone());
         let run = async move {
             let outcome = tokio::select! {
-                outcome = with_feed(&own.name, parts, |feed| feed.run()) => outcome,
+                outcome = with_feed(&own.name, parts, |feed| feed.expecting_outages().run()) => outcome,
                 never = watch_activity(&own) => match never {},
             };
             match &outcome {

@@ -132,9 +132,15 @@ fn a_feed_in_trouble_says_why_and_disturbs_no_other(flavor: Flavor) {
     wait_until("the sound feed is synced", || is_synced("sound"));
     assert!(!is_synced("failing"));
 
-    // The failure outlasts a restart, and ends when its cause is left out.
+    // A restart during an outage waits for the source.
     service.process.stop();
+    server.stop();
     let service = setup.start();
+    service.wait_for_state("sound", "warning");
+    server.restart();
+    service.wait_for_state("sound", "normal");
+
+    // The failure outlasts a restart, and ends when its cause is left out.
     assert_eq!(service.info("failing")["error"]["message"], error["message"]);
     let narrower = json!({ "replica_config": { "filter": { "rules": ["d.t"] } } });
     service.call("PUT", &format!("{FEEDS}/failing"), narrower).json();
