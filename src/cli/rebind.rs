@@ -11,7 +11,6 @@ use super::{
     print,
 };
 use crate::{
-    config::{BinlogUri, SourceUri},
     feed::{Feed, Proposal, Start},
     model::{Error, Result},
 };
@@ -41,7 +40,7 @@ pub(super) struct Args {
 
 pub(super) fn rebind(args: Args, runtime: &Handle) -> Result<ExitCode> {
     let (mut job, Args { same_data, yes, .. }) = (args.feed.clone().into_job()?, args);
-    if !matches!(job.source, SourceUri::Binlog(BinlogUri::Server(_))) {
+    if !job.reads_server() {
         return Err(Error::usage(
             "a feed can move only to a server",
             "give --source-uri mysql://…",

@@ -28,6 +28,11 @@ pub(crate) struct Job {
 
 impl Job {
     pub(crate) const MAX_ID_LENGTH: usize = 128;
+
+    /// Whether its source is a live MySQL or MariaDB.
+    pub(crate) fn reads_server(&self) -> bool {
+        is_server(&self.source)
+    }
 }
 
 /// Whether it is letters and digits, with single hyphens between them.
@@ -100,8 +105,12 @@ impl JobDraft {
     }
 }
 
+fn is_server(source: &SourceUri) -> bool {
+    matches!(source, SourceUri::Binlog(BinlogUri::Server(_)))
+}
+
 fn backfill(mode: Option<SnapshotMode>, source: &SourceUri, has_start: bool) -> Result<Backfill> {
-    let is_files = !matches!(source, SourceUri::Binlog(BinlogUri::Server(_)));
+    let is_files = !is_server(source);
     match mode {
         None if is_files => Ok(Backfill::None),
         None if has_start => Ok(Backfill::Joining),

@@ -6,7 +6,7 @@ use tokio::runtime::Handle;
 
 use super::Feed;
 use crate::{
-    config::{BinlogUri, SinkUri, SourceUri, TableFilter},
+    config::{SinkUri, TableFilter},
     lake::{self, Journal, Request, Resumption, WriterId},
     model::{Error, Result, TableName},
     redo,
@@ -45,7 +45,7 @@ pub(super) struct Rebind {
 impl Feed {
     /// Only a server has tables to read, and only as they are now.
     pub(super) fn takes_requests(&self) -> bool {
-        matches!(self.job.source, SourceUri::Binlog(BinlogUri::Server(_)))
+        self.job.reads_server()
             && self.job.target_ts.is_none_or(|target| target.instant() > jiff::Timestamp::now())
     }
 
@@ -58,7 +58,7 @@ impl Feed {
     /// Moves the feed past every transaction up to `to`, records the gap, and exports no row.
     #[cfg(feature = "server")]
     pub(crate) fn skip_ahead(mut self, to: crate::model::CommitTs) -> Result<()> {
-        if !matches!(self.job.source, SourceUri::Binlog(BinlogUri::Server(_))) {
+        if !self.job.reads_server() {
             return Err(Error::usage(
                 "only a feed that reads a MySQL or MariaDB server can skip ahead",
                 "resume it where it is, or create a feed with a later start and another sink",

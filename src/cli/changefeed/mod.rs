@@ -64,7 +64,7 @@ enum Command {
         #[command(flatten)]
         asking: Asking,
     },
-    /// Change a paused or failed feed. What is not given stays as it is
+    /// Change a feed that is not running. What is not given stays as it is
     Update {
         #[command(flatten)]
         feed: Named,

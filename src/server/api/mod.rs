@@ -20,7 +20,7 @@ pub(super) fn routes(routes: Routes<Service>) -> Routes<Service> {
         .add(post("/api/v2/changefeeds", "Check a feed's ends, and start it"), create)
         .add(get("/api/v2/changefeeds", "List a namespace's feeds"), list)
         .add(get("/api/v2/changefeeds/{id}", "Show a feed"), info)
-        .add(put("/api/v2/changefeeds/{id}", "Change a stopped or failed feed"), update)
+        .add(put("/api/v2/changefeeds/{id}", "Change a feed that is not running"), update)
         .add(
             delete("/api/v2/changefeeds/{id}", "Remove a feed, and leave its sink as it is"),
             remove,

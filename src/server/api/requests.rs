@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::{
     config::{ReplicaConfig, StoredUri},
@@ -76,6 +77,8 @@ pub(super) struct FeedRequest {
     target_ts: Option<CommitTs>,
     /// It replaces any earlier one whole.
     replica_config: Option<ReplicaConfig>,
+    /// What replies call `replica_config`. It may be sent back, but not changed.
+    config: Option<Value>,
     /// As `run --tz`.
     tz: Option<String>,
     /// As `run --source-tz`.
@@ -146,6 +149,8 @@ impl FeedRequest {
         }
         if let Some(config) = self.replica_config {
             to.replica_config = config.without_secrets()?;
+        } else if self.config.is_some_and(|config| config != to.replica_config.shown()) {
+            return Err(Error::usage("`config` has been changed", "send it as `replica_config`"));
         }
         let path = |text| unless_empty(text).map(PathBuf::from);
         replace(&mut to.target_ts, self.target_ts.map(unless_zero));

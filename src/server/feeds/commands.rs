@@ -1,101 +1,26 @@
-//! What callers do to feeds.
+//! What callers do to a feed that exists.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use axum::http::StatusCode;
-use tokio::{
-    sync::MutexGuard,
-    time::{sleep, timeout},
-};
+use tokio::sync::MutexGuard;
 
 use super::{
-    Definition, FeedName, Feeds, Hosted, Record, State,
+    Definition, FeedName, Feeds, Hosted, State,
     apart::{span, with_feed},
     hosted::Turn,
     no_such_feed,
 };
 use crate::{
-    config::{BinlogUri, SourceUri},
-    feed::{Finding, Job},
-    model::{CommitTs, Error, Result, clock, lock},
+    feed::{Backfill, Job},
+    model::{CommitTs, Error, Result, lock},
     server::http::{ApiError, ApiResult, Code},
     source::binlog::would_repeat,
 };
 
-const MAX_FEEDS: usize = 1000;
-const BEGIN_TIME: Duration = Duration::from_secs(60);
-const BEGIN_POLL: Duration = Duration::from_millis(20);
 const UPDATE_REFUSED: Code = Code::bad_request("ErrChangefeedUpdateRefused");
 const TARGET_TOO_EARLY: Code = Code::bad_request("ErrTargetTsBeforeStartTs");
 
 impl Feeds {
-    /// Refuses a feed for which `lakefeed check` would find a problem.
-    pub(crate) async fn create(
-        self: &Arc<Self>,
-        name: FeedName,
-        definition: Definition,
-    ) -> ApiResult<Arc<Hosted>> {
-        self.require_room(&name)?;
-        require_target_after(definition.start_ts.unwrap_or_default(), &definition)?;
-        let job = self.checked(&name, &definition).await?;
-
-        let reads_server = matches!(job.source, SourceUri::Binlog(BinlogUri::Server(_)));
-        let feed = self.admit(name, definition, job).await?;
-        // "Now" is when the feed first commits, and its caller may write as soon as it has the reply.
-        let has_begun = async {
-            while reads_server && feed.status().is_beginning() {
-                sleep(BEGIN_POLL).await;
-            }
-        };
-        if timeout(BEGIN_TIME, has_begun).await.is_err() {
-            span(&feed.name).in_scope(|| tracing::warn!("the feed has no checkpoint yet"));
-        }
-        Ok(feed)
-    }
-
-    async fn admit(
-        self: &Arc<Self>,
-        name: FeedName,
-        definition: Definition,
-        job: Job,
-    ) -> ApiResult<Arc<Hosted>> {
-        let _admission = self.admission.lock().await;
-        self.require_room(&name)?;
-        let record = Record {
-            revision: 0,
-            writer: String::new(),
-            name: name.clone(),
-            checkpoint_ts: definition.start_ts.unwrap_or_default(),
-            definition,
-            created_millis: clock::unix_millis(),
-            creator_version: env!("CARGO_PKG_VERSION").to_owned(),
-            state: State::Normal,
-            failure: None,
-        };
-        let feed = Arc::new(Hosted::new(self.records.save(record).await?, None));
-        let mut turn = feed.turn.lock().await;
-        lock(&self.hosted).insert(name, feed.clone());
-        note(&feed, "created");
-        self.start(&feed, &mut turn, job);
-        Ok(feed.clone())
-    }
-
-    fn require_room(&self, name: &FeedName) -> ApiResult<()> {
-        let hosted = lock(&self.hosted);
-        if hosted.contains_key(name) {
-            return Err(Code(StatusCode::INTERNAL_SERVER_ERROR, "ErrChangeFeedAlreadyExists")
-                .with(
-                    format!("changefeed already exists: {name}"),
-                    "choose another ID, or update or remove that feed",
-                ));
-        }
-        if hosted.len() >= MAX_FEEDS {
-            let cause = format!("the server has {MAX_FEEDS} feeds, which is its limit");
-            return Err(Code::INVALID.with(cause, "remove some, or start another server"));
-        }
-        Ok(())
-    }
-
     pub(crate) async fn update(
         &self,
         feed: &Hosted,
@@ -103,13 +28,9 @@ impl Feeds {
     ) -> ApiResult<()> {
         let _turn = turn_of(feed).await?;
         let status = feed.status();
-        if !matches!(status.state, State::Stopped | State::Failed) {
+        if matches!(status.state, State::Normal | State::Warning) {
             return Err(UPDATE_REFUSED.with(
-                format!(
-                    "{} is {}, and only a stopped or failed feed can be updated",
-                    feed.name,
-                    status.state.name()
-                ),
+                format!("{} is running, so it cannot be updated", feed.name),
                 "pause it first",
             ));
         }
@@ -121,6 +42,9 @@ impl Feeds {
         }
         // The ends are not checked: mending a feed can take several steps, and a source may be down.
         let job = self.load(&feed.name, &definition).await.map_err(refusal)?;
+        if definition.sink_uri != feed.record().definition.sink_uri {
+            move_start(&mut definition, feed, &job);
+        }
         self.change(feed, |record| record.definition = definition).await?;
         lock(&feed.known).job = Some(job.into());
         note(feed, "updated");
@@ -134,14 +58,12 @@ impl Feeds {
     }
 
     async fn pause_in_turn(&self, feed: &Hosted, turn: &mut Turn) -> ApiResult<bool> {
-        if feed.record().state != State::Stopped {
+        if feed.record().state == State::Normal {
             self.change(feed, |record| record.state = State::Stopped).await?;
             note(feed, "paused");
         }
         let has_ended = turn.halt().await;
-        if feed.status().checkpoint_ts != feed.record().checkpoint_ts {
-            self.change(feed, |_| {}).await?;
-        }
+        self.store_checkpoint(feed, turn).await;
         Ok(has_ended)
     }
 
@@ -197,20 +119,13 @@ impl Feeds {
         note(&feed, "removed");
         Ok(())
     }
+}
 
-    async fn checked(&self, name: &FeedName, definition: &Definition) -> ApiResult<Job> {
-        let job = self.load(name, definition).await.map_err(refusal)?;
-        let parts = (job.clone(), Arc::default(), Arc::default());
-        let findings = with_feed(name, parts, |feed| feed.check()).await.map_err(refusal)?;
-        let problems = findings.into_iter().filter_map(|finding| match finding {
-            Finding::Problem(problem) => Some(problem),
-            Finding::Warning(_) => None,
-        });
-        let joined = problems.reduce(|all, next| {
-            let cause = format!("{}; and {}", all.cause(), next.cause());
-            Error::usage(cause, format!("{}; and {}", all.remedy(), next.remedy()))
-        });
-        joined.map_or(Ok(job), |problem| Err(refusal(problem)))
+/// As in TiCDC, another sink goes on from the checkpoint, unless snapshots make it whole.
+fn move_start(definition: &mut Definition, feed: &Hosted, job: &Job) {
+    if let Some(ts) = feed.going_on(job).filter(|_| !matches!(job.backfill, Backfill::All)) {
+        (definition.start_ts, definition.start_position) =
+            (definition.start_ts.max(Some(ts)), None);
     }
 }
 
@@ -219,7 +134,7 @@ async fn turn_of(feed: &Hosted) -> ApiResult<MutexGuard<'_, Turn>> {
     if turn.is_removed { Err(no_such_feed(&feed.name)) } else { Ok(turn) }
 }
 
-fn require_target_after(ts: CommitTs, definition: &Definition) -> ApiResult<()> {
+pub(super) fn require_target_after(ts: CommitTs, definition: &Definition) -> ApiResult<()> {
     match definition.target_ts {
         Some(target) if target <= ts => Err(TARGET_TOO_EARLY.with(
             format!("`target_ts` {} is not after {}", target.with_time(), ts.with_time()),
@@ -249,6 +164,6 @@ fn still_stopping(feed: &Hosted) -> ApiError {
     )
 }
 
-fn note(feed: &Hosted, what: &str) {
+pub(super) fn note(feed: &Hosted, what: &str) {
     span(&feed.name).in_scope(|| tracing::info!("the feed has been {what}"));
 }

@@ -52,11 +52,6 @@ pub(crate) struct Status {
 }
 
 impl Status {
-    /// Whether it runs and has yet to commit its first position.
-    pub(super) fn is_beginning(&self) -> bool {
-        matches!(self.state, State::Normal | State::Warning) && self.resolved_ts == CommitTs::ZERO
-    }
-
     /// What is wrong with it now.
     pub(crate) fn error(&self) -> Option<&Fault> {
         match self.state {
@@ -85,6 +80,13 @@ impl Hosted {
     /// Absent while its definition cannot be loaded, as when a file that it names has gone.
     pub(crate) fn job(&self) -> Option<Arc<Job>> {
         lock(&self.known).job.clone()
+    }
+
+    /// The start from which an empty sink misses nothing after the checkpoint. A start passes over
+    /// its whole millisecond, which the checkpoint may have passed in part.
+    pub(super) fn going_on(&self, job: &Job) -> Option<CommitTs> {
+        let millis = self.status().checkpoint_ts.millis().checked_sub(1)?;
+        job.reads_server().then(|| CommitTs::from_millis(millis))
     }
 
     pub(crate) fn status(&self) -> Status {

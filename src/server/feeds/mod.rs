@@ -3,13 +3,14 @@
 
 mod apart;
 mod commands;
+mod creation;
 mod definition;
 mod hosted;
 mod records;
 mod running;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex},
 };
 
@@ -30,8 +31,7 @@ pub(crate) struct Feeds {
     pub(crate) default_source: Option<Arc<DefaultSource>>,
     records: Records,
     hosted: Mutex<BTreeMap<FeedName, Arc<Hosted>>>,
-    /// Held while a feed joins `hosted`.
-    admission: tokio::sync::Mutex<()>,
+    creating: Mutex<BTreeSet<FeedName>>,
     is_closing: Flag,
 }
 
@@ -47,7 +47,7 @@ impl Feeds {
             default_source: default_source.map(Arc::new),
             hosted: Mutex::new(records.all().await?.into_iter().map(host).collect()),
             records,
-            admission: Default::default(),
+            creating: Mutex::default(),
             is_closing: Flag::default(),
         }))
     }
@@ -76,7 +76,12 @@ impl Feeds {
     /// Has every feed publish what it has read, and leaves them to resume at the next start.
     pub(crate) async fn close(&self) {
         self.is_closing.raise();
-        join_all(self.all().iter().map(async |feed| feed.turn.lock().await.halt().await)).await;
+        let close = async |feed: &Arc<Hosted>| {
+            let mut turn = feed.turn.lock().await;
+            turn.halt().await;
+            self.store_checkpoint(feed, &turn).await;
+        };
+        join_all(self.all().iter().map(close)).await;
     }
 }
 

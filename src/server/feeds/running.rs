@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     config::SinkUri,
-    feed::Job,
+    feed::{Backfill, Job, Start},
     model::{Error, Fault, Flag, Result, clock, lock},
 };
 
@@ -55,6 +55,19 @@ impl Feeds {
         Ok(())
     }
 
+    /// It is only shown, so nothing waits on it.
+    pub(super) async fn store_checkpoint(&self, feed: &Hosted, turn: &Turn) {
+        if !turn.is_removed && feed.status().checkpoint_ts != feed.record().checkpoint_ts {
+            self.store_anew(feed).await;
+        }
+    }
+
+    async fn store_anew(&self, feed: &Hosted) {
+        if let Err(error) = self.change(feed, |_| {}).await {
+            span(&feed.name).in_scope(|| tracing::warn!("{error}"));
+        }
+    }
+
     pub(super) async fn recover_one(self: &Arc<Self>, feed: &Arc<Hosted>) {
         let mut turn = feed.turn.lock().await;
         if turn.is_removed || turn.run.is_some() {
@@ -62,7 +75,11 @@ impl Feeds {
         }
         let record = feed.record();
         match (self.load(&feed.name, &record.definition).await, record.state) {
-            (Ok(job), State::Normal) => self.start(feed, &mut turn, job),
+            (Ok(job), State::Normal) => {
+                // A server that still runs the feed is about to be fenced, and must not store that.
+                self.store_anew(feed).await;
+                self.start(feed, &mut turn, job);
+            }
             (Ok(job), _) => lock(&feed.known).job = Some(job.into()),
             // Not stored, so that the feed runs once the server is started with what it lacked.
             (Err(error), State::Normal) => {
@@ -73,9 +90,13 @@ impl Feeds {
         }
     }
 
-    pub(super) fn start(self: &Arc<Self>, feed: &Arc<Hosted>, turn: &mut Turn, job: Job) {
+    pub(super) fn start(self: &Arc<Self>, feed: &Arc<Hosted>, turn: &mut Turn, mut job: Job) {
         if self.is_closing() {
             return;
+        }
+        // Should the sink have lost its checkpoint, "now" would leave changes out.
+        if matches!((&job.start, job.backfill), (Start::Default, Backfill::None)) {
+            job.start = feed.going_on(&job).map_or(job.start, Start::Time);
         }
         lock(&feed.known).job = Some(job.clone().into());
         feed.progress.forget_fault();

@@ -37,6 +37,7 @@ fn a_script_for_ticdc_can_take_a_feed_through_its_life() {
     assert_eq!((&simple["state"], simple.get("config")), (&json!("finished"), None));
 
     run("pause -c shop").succeeded();
+    assert_eq!(service.info("shop")["state"], "finished");
     run("update -c shop --tz Asia/Tokyo").refused(2, &["nothing was changed", "--no-confirm"]);
     assert!(
         run("update -c shop --tz Asia/Tokyo --no-confirm")

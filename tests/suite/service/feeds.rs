@@ -71,6 +71,16 @@ fn feeds_come_back_from_a_kill_as_they_were_with_each_row_once(flavor: Flavor) {
     assert_eq!(service.wait_for_state("paused", "finished")["checkpoint_ts"], target);
     assert_eq!(ids(&service, ""), ["running"]);
 
+    // A server that is started before the last has ended takes its feeds over.
+    let successor = setup.start();
+    wait_until("the first server is fenced", || {
+        server.sql("CREATE DATABASE IF NOT EXISTS stir; DROP DATABASE stir");
+        service.info("running")["state"] == "failed"
+    });
+    let service = successor;
+    service.steer("running", "pause");
+    service.steer("running", "resume");
+
     // SIGTERM publishes what has been read, and `run` can take a feed over.
     service.process.stop();
     Feed::new(&server, &running).args(&["--changefeed-id", "running"]).catch_up();
@@ -136,7 +146,10 @@ fn a_feed_in_trouble_says_why_and_disturbs_no_other(flavor: Flavor) {
     service.process.stop();
     server.stop();
     let service = setup.start();
-    service.wait_for_state("sound", "warning");
+    assert_eq!(
+        service.wait_for_state("sound", "warning")["checkpoint_ts"].as_u64(),
+        lakes.read_inner("sound").checkpoint()
+    );
     server.restart();
     service.wait_for_state("sound", "normal");
 
@@ -147,6 +160,26 @@ fn a_feed_in_trouble_says_why_and_disturbs_no_other(flavor: Flavor) {
     service.steer("failing", "resume");
     wait_for("failing", 2);
     assert_eq!(service.info("failing").get("error"), None);
+
+    // With no snapshot to make it whole, another sink goes on from the checkpoint.
+    service.steer("sound", "pause");
+    server.sql("INSERT INTO d.t VALUES (3)");
+    let mut info = service.info("sound");
+    info["sink_uri"] = format!("{root}/moved?flush-interval=100ms").into();
+    fs::create_dir(lakes.path().join("moved")).unwrap();
+    service.call("PUT", &format!("{FEEDS}/sound"), info.clone()).json();
+    info["config"]["case_sensitive"] = true.into();
+    service.call("PUT", &format!("{FEEDS}/sound"), info).refused(
+        400,
+        "ErrAPIInvalidParam",
+        &["replica_config"],
+    );
+    service.steer("sound", "resume");
+    let moved = || lakes.read_inner("moved").lines("d.t");
+    wait_until("the new sink has the row", || {
+        moved().last().is_some_and(|line| line.ends_with(",3"))
+    });
+    assert!(moved().iter().all(|line| !line.ends_with(",1")), "{:?}", moved());
 }
 
 #[test]
@@ -227,12 +260,10 @@ fn a_damaged_record_or_a_second_server_costs_no_definition() {
     second.create(anew).refused(500, "ErrInternalServerError", &["one server"]);
     assert_eq!(fs::read_to_string(damaged).unwrap(), "{\"format-version\": 2}");
 
-    second.steer("kept", "pause");
-    first.call("POST", &format!("{FEEDS}/kept/pause"), Value::Null).refused(
-        500,
-        "ErrInternalServerError",
-        &["one server"],
-    );
+    let change =
+        |service: &Service| service.call("PUT", &format!("{FEEDS}/kept"), json!({ "tz": "UTC" }));
+    change(&second).json();
+    change(&first).refused(500, "ErrInternalServerError", &["one server"]);
 }
 
 on_servers!(the_state_can_be_in_a_bucket: minio);

@@ -15,7 +15,6 @@ fn the_server_keeps_to_its_openapi_document(flavor: Flavor) {
     // The settings name it, so that not every request is about a feed that does not exist.
     service.create(json!({ "changefeed_id": "shop", "sink_uri": setup.allowed("lake") })).json();
     service.wait_for_state("shop", "finished");
-    service.steer("shop", "pause");
 
     let (mut schemathesis, scratch) =
         (Command::new(flavor.program("schemathesis")), TempDir::new().unwrap());

@@ -20,6 +20,9 @@ use crate::{
     sql::Catalog,
 };
 
+/// How far ahead of the source's clock a caller's "now" may be.
+const CLOCK_SLACK_MILLIS: u64 = 5_000;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Leap {
     /// To the same server's present.
@@ -75,6 +78,12 @@ impl BinlogSource {
             Leap::Rebind { .. } => self.land(start, scope, schema_file, Some(from)),
             Leap::Ahead { to, .. } if to < from.ts => Err(would_repeat(to, from.ts)),
             Leap::Ahead { to, .. } => {
+                let now = self.server().map_or(0, |server| server.now_millis());
+                if to.millis() > now + CLOCK_SLACK_MILLIS {
+                    let cause = format!("{} is in the source's future", to.with_time());
+                    return Err(Error::usage(cause, "give an earlier time"));
+                }
+                let to = to.min(CommitTs::from_millis(now));
                 // What is passed over may have altered any table, so none is vouched for.
                 let there = self.land(&Start::Time(to), scope, None, None)?;
                 // Some servers time their transactions in whole seconds.
