@@ -8,9 +8,6 @@ use super::listen_args::ListenArgs;
 use crate::model::Result;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:
-  lakefeed serve --state /var/lib/lakefeed --source-uri mysql://feed@db:3306/ --allow-path /data
-  lakefeed changefeed create -c shop --sink-uri /data/shop")]
 pub(super) struct Args {
     /// Where to listen. Any address but loopback needs a token
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8300")]

@@ -143,7 +143,10 @@ pub(super) async fn changefeed(args: Args) -> Result<ExitCode> {
             if changed.is_empty() {
                 print("changefeed config is the same with the old one, do nothing")?;
             } else {
-                asking.ask(&format!("These will be replaced: {}", changed.join(", ")))?;
+                // The server refuses one that is running, and says why.
+                if !matches!(old["state"].as_str(), Some("normal" | "warning")) {
+                    asking.ask(&format!("These will be replaced: {}", changed.join(", ")))?;
+                }
                 announce(
                     "Update changefeed config",
                     &client.call(Method::PUT, &[&feed.id], body).await?,
@@ -167,6 +170,9 @@ pub(super) async fn changefeed(args: Args) -> Result<ExitCode> {
 
 /// Scripts match these words.
 fn announce(deed: &str, info: &Value) -> Result<()> {
+    for warning in info["warnings"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+        tracing::warn!("{}", Vec::from_iter(warning.lines().map(printable)).join("\n"));
+    }
     let id = printable(info["id"].as_str().unwrap_or_default());
     print(&format!("{deed} successfully!\nID: {id}\nInfo: {info}"))
 }

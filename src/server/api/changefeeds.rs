@@ -20,8 +20,8 @@ pub(super) async fn create(
     Input { query, body, .. }: Input<Nothing, Namespace, FeedRequest>,
 ) -> ApiResult<FeedInfo> {
     let (name, definition) = body.into_new(query.namespace).map_err(refusal)?;
-    let feed = service.feeds.create(name, definition).await?;
-    Ok(FeedInfo::of(&feed, &service))
+    let (feed, warnings) = service.feeds.create(name, definition).await?;
+    Ok(FeedInfo::of(&feed, &service).with(warnings))
 }
 
 pub(super) async fn list(

@@ -151,6 +151,9 @@ pub(super) struct FeedInfo {
     schema_file: Option<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
     dead_letter_uri: Option<String>,
+    /// What the checks of a new feed have found.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -196,7 +199,12 @@ impl FeedInfo {
             source_config: given.source_config,
             schema_file: given.schema_file,
             dead_letter_uri: given.dead_letter_uri.map(|uri| uri.as_str().to_owned()),
+            warnings: Vec::new(),
         }
+    }
+
+    pub(super) fn with(self, warnings: Vec<String>) -> Self {
+        Self { warnings, ..self }
     }
 }
 

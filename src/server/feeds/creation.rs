@@ -39,16 +39,16 @@ impl Drop for Reservation<'_> {
 }
 
 impl Feeds {
-    /// Refuses a feed for which `lakefeed check` would find a problem.
+    /// Refuses a feed for which `lakefeed check` would find a problem. Returns it with the warnings.
     pub(crate) async fn create(
         self: &Arc<Self>,
         name: FeedName,
         definition: Definition,
-    ) -> ApiResult<Arc<Hosted>> {
+    ) -> ApiResult<(Arc<Hosted>, Vec<String>)> {
         let reservation = self.reserve(&name)?;
         let start_ts = definition.start_ts.unwrap_or_default();
         require_target_after(start_ts, &definition)?;
-        let job = self.checked(&name, &definition).await?;
+        let (job, warnings) = self.checked(&name, &definition).await?;
         let reads_server = job.reads_server();
         let record = Record {
             revision: 0,
@@ -70,7 +70,7 @@ impl Feeds {
         if reads_server {
             self.await_beginning(&feed).await;
         }
-        Ok(feed)
+        Ok((feed, warnings))
     }
 
     fn reserve<'a>(&'a self, name: &'a FeedName) -> ApiResult<Reservation<'a>> {
@@ -112,18 +112,25 @@ impl Feeds {
         self.store_checkpoint(feed, &*feed.turn.lock().await).await;
     }
 
-    async fn checked(&self, name: &FeedName, definition: &Definition) -> ApiResult<Job> {
+    async fn checked(
+        &self,
+        name: &FeedName,
+        definition: &Definition,
+    ) -> ApiResult<(Job, Vec<String>)> {
         let job = self.load(name, definition).await.map_err(refusal)?;
         let parts = (job.clone(), Arc::default(), Arc::default());
         let findings = with_feed(name, parts, |feed| feed.check()).await.map_err(refusal)?;
-        let problems = findings.into_iter().filter_map(|finding| match finding {
-            Finding::Problem(problem) => Some(problem),
-            Finding::Warning(_) => None,
-        });
-        let joined = problems.reduce(|all, next| {
+        let (mut problems, mut warnings) = (Vec::new(), job.config.warnings.clone());
+        for finding in findings {
+            match finding {
+                Finding::Problem(problem) => problems.push(problem),
+                Finding::Warning(warning) => warnings.push(warning),
+            }
+        }
+        let joined = problems.into_iter().reduce(|all, next| {
             let cause = format!("{}; and {}", all.cause(), next.cause());
             Error::usage(cause, format!("{}; and {}", all.remedy(), next.remedy()))
         });
-        joined.map_or(Ok(job), |problem| Err(refusal(problem)))
+        joined.map_or(Ok((job, warnings)), |problem| Err(refusal(problem)))
     }
 }

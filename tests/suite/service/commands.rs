@@ -14,12 +14,12 @@ fn a_script_for_ticdc_can_take_a_feed_through_its_life() {
     let run = |line: &str| service.changefeed(&Vec::from_iter(line.split(' ')));
     let json = |line: &str| serde_json::from_str::<Value>(&run(line).succeeded().stdout).unwrap();
     let (sink, config) = (setup.allowed("lake"), setup.allowed("feed.toml"));
-    fs::write(&config, "\u{feff}[sink]\r\nprotocol = 'canal-json'\r\n").unwrap();
+    fs::write(&config, "\u{feff}bdr-mode = true\r\n[sink]\r\nprotocol = 'canal-json'\r\n").unwrap();
 
     let create = format!(
         "create --changefeed-id=shop --sink-uri={sink} --config {config} --start-ts=0 --no-confirm=true --disable-gc-check --log-level warn"
     );
-    let created = run(&create).succeeded().stdout;
+    let created = run(&create).failed(0, &["WARN", "bdr-mode"]).stdout;
     let info = created.strip_prefix("Create changefeed successfully!\nID: shop\nInfo: ").unwrap();
     assert_eq!(
         serde_json::from_str::<Value>(info).unwrap()["config"]["sink"]["protocol"],

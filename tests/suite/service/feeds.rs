@@ -58,7 +58,9 @@ fn feeds_come_back_from_a_kill_as_they_were_with_each_row_once(flavor: Flavor) {
     assert_eq!(paused.checked().lines("d.t").len(), 1);
 
     // An update applies from the resume on, and a target ends the feed.
-    let target = service.info("running")["checkpoint_ts"].as_u64().unwrap();
+    let reached = || service.info("running")["checkpoint_ts"].as_u64();
+    wait_until("the running feed is ahead", || reached() > checkpoint);
+    let target = reached().unwrap();
     let change = json!({ "target_ts": target, "replica_config": { "memory_quota": 1 << 26 } });
     service.call("PUT", &format!("{FEEDS}/running"), change.clone()).refused(
         400,
