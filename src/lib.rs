@@ -8,6 +8,7 @@ mod model;
 
 mod config;
 mod sql;
+mod tls;
 
 mod format;
 mod mysql;

@@ -162,6 +162,10 @@ impl Reader<'_> {
             Role::NotBuilt { off, feature } => require_off(&path, spell(value), off, feature)?,
             // TiCDC writes an empty string for a choice that was not made.
             _ if matches!(key.kind, Kind::Choice(_)) && value.as_str() == Some("") => {}
+            // `run` has no use for these, so they never stop it.
+            _ if key.table == "synced-status" && key.kind.read(value).is_none() => {
+                self.ignored.add(path, "it is not a number of seconds, so the default holds");
+            }
             Role::Honoured { .. } => {
                 let checked = key.kind.read(value).ok_or_else(|| refusal(key, value))?;
                 into.values.insert(path, checked);

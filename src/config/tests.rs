@@ -262,6 +262,7 @@ fn settings_that_are_hardly_ever_meant_get_a_warning() {
         ("filter.rules = ['!tmp.*']", "only excludes"),
         (r"sink.terminator = '\n'", "real backslash"),
         ("sink.csv.null = 'a,b'", "holds a separator"),
+        ("synced-status.synced-check-interval = '5m'", "the default holds"),
     ] {
         assert!(load("", file).unwrap().warnings.concat().contains(expected), "{file}");
     }

@@ -213,6 +213,9 @@ impl ClientContext for Context {
 
     fn error(&self, error: KafkaError, reason: &str) {
         tracing::debug!("librdkafka: {error}: {reason}");
+        if error.rdkafka_error_code() == Some(Code::PartitionEOF) {
+            return;
+        }
         // A broker that goes down in the middle of a handshake gives the same codes.
         let says = |words: &[&str]| words.iter().any(|word| reason.contains(word));
         match error.rdkafka_error_code() {

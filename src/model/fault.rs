@@ -59,15 +59,14 @@ impl Progress {
         *lock(&self.faults.0) = None;
     }
 
-    /// A worker is recovering while any of its lanes is.
+    /// A worker is recovering while it or any of its lanes is. It calls this as it gets on itself.
     #[cfg(feature = "kafka")]
-    pub(super) fn follow_faults(&self, lanes: &[&Self]) {
-        let fault =
-            lanes.iter().find(|lane| lane.is_recovering()).and_then(|lane| lane.last_fault());
+    pub(crate) fn follow_faults<'a>(&self, mut lanes: impl Iterator<Item = &'a Self>) {
+        let fault = lanes.find(|lane| lane.is_recovering()).and_then(Self::last_fault);
         match (fault, &mut *lock(&self.faults.0)) {
             (Some(fault), own) => *own = Some((fault, Some(self.signs_of_delivery()))),
-            (None, Some((_, then))) if !lanes.is_empty() => *then = None,
-            (None, _) => {}
+            (None, Some((_, then))) => *then = None,
+            (None, None) => {}
         }
     }
 }

@@ -103,7 +103,6 @@ impl Progress {
         let checkpoint = lanes.iter().map(|lane| lane.checkpoint_ts.get()).min();
         checkpoint.into_iter().for_each(|ts| self.checkpoint_ts.set(ts));
         self.buffered_bytes.set(lanes.iter().map(|lane| lane.buffered_bytes.get()).sum());
-        self.follow_faults(lanes);
     }
 
     /// The age of the oldest change that the sink may lack. It stays near zero on an idle source,

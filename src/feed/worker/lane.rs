@@ -74,6 +74,10 @@ impl Running {
         Ok(Self { one_of, seat, stop, progress, reported: [0; 5], thread })
     }
 
+    pub(super) fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
     pub(super) fn ask_to_stop(&self) {
         self.stop.raise();
     }

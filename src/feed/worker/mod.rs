@@ -153,13 +153,17 @@ impl<'a> Crew<'a> {
 impl Worker<'_> {
     fn serve(&mut self) -> Result<()> {
         let patience = self.crew.job.config.error_stuck_duration;
+        let progress = &self.crew.feed.progress;
         let mut stuck_since: Option<Instant> = None;
         while !self.crew.feed.was_stopped() {
             let polled = self.group.poll(POLL);
             self.reap()?;
             match polled.and_then(|assigned| self.step(&assigned)) {
                 Ok(false) => break,
-                Ok(true) => stuck_since = None,
+                Ok(true) => {
+                    stuck_since = None;
+                    progress.follow_faults(lock(&self.running).values().map(Running::progress));
+                }
                 Err(error) if !error.is_transient() => return Err(error),
                 Err(error) if stuck_since.is_some_and(|since| since.elapsed() >= patience) => {
                     return Err(error.at("gave up (changefeed-error-stuck-duration)"));
@@ -168,6 +172,7 @@ impl Worker<'_> {
                     if stuck_since.is_none() {
                         tracing::warn!("{}; trying again", error.cause());
                     }
+                    progress.note_fault(&error);
                     stuck_since.get_or_insert_with(Instant::now);
                     std::thread::sleep(super::FIRST_RETRY_DELAY);
                 }

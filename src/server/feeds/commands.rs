@@ -26,6 +26,7 @@ impl Feeds {
         feed: &Hosted,
         edit: impl FnOnce(&mut Definition) -> Result<()>,
     ) -> ApiResult<()> {
+        let _defining = self.defining.read().await;
         let _turn = turn_of(feed).await?;
         let status = feed.status();
         if matches!(status.state, State::Normal | State::Warning) {

@@ -46,6 +46,7 @@ impl Feeds {
         definition: Definition,
     ) -> ApiResult<(Arc<Hosted>, Vec<String>)> {
         let reservation = self.reserve(&name)?;
+        let defining = self.defining.read().await;
         let start_ts = definition.start_ts.unwrap_or_default();
         require_target_after(start_ts, &definition)?;
         let (job, warnings) = self.checked(&name, &definition).await?;
@@ -66,7 +67,7 @@ impl Feeds {
         lock(&self.hosted).insert(name.clone(), feed.clone());
         note(&feed, "created");
         self.start(&feed, &mut turn, job);
-        drop((turn, reservation));
+        drop((turn, defining, reservation));
         if reads_server {
             self.await_beginning(&feed).await;
         }

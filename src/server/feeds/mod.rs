@@ -32,6 +32,8 @@ pub(crate) struct Feeds {
     records: Records,
     hosted: Mutex<BTreeMap<FeedName, Arc<Hosted>>>,
     creating: Mutex<BTreeSet<FeedName>>,
+    /// Shared by those who create or update a feed. Whoever has it alone knows every definition.
+    pub(crate) defining: tokio::sync::RwLock<()>,
     is_closing: Flag,
 }
 
@@ -48,6 +50,7 @@ impl Feeds {
             hosted: Mutex::new(records.all().await?.into_iter().map(host).collect()),
             records,
             creating: Mutex::default(),
+            defining: Default::default(),
             is_closing: Flag::default(),
         }))
     }

@@ -143,6 +143,9 @@ fn acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor> {
     };
     let certificates = CertificateDer::pem_file_iter(chain).and_then(Iterator::collect);
     let certificates = certificates.map_err(|error| unusable(chain, &error))?;
+    if Vec::is_empty(&certificates) {
+        return Err(unusable(chain, &"it holds no certificate"));
+    }
     let key = PrivateKeyDer::from_pem_file(key).map_err(|error| unusable(key, &error))?;
     let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()

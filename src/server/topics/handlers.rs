@@ -1,10 +1,11 @@
 //! What each route does, and the status of each refusal.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::Serialize;
+use tokio::time::timeout;
 
 use super::{
     NO_CLUSTER,
@@ -18,6 +19,9 @@ use crate::{
         http::{ApiError, ApiResult, Code, Input, Nothing},
     },
 };
+
+/// New feeds wait behind a deletion that waits.
+const DEFINING_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct TopicList {
@@ -48,6 +52,11 @@ pub(super) async fn get(
 
 pub(super) async fn delete(service: Arc<Service>, input: Input<TopicPath>) -> ApiResult<Nothing> {
     let (admin, name) = (admin(&service)?, &input.path.name);
+    let _definitions =
+        timeout(DEFINING_TIME, service.feeds.defining.write()).await.map_err(|_| {
+            Code::NOT_READY
+                .with("a feed is being created or updated, and may use the topic", "try again")
+        })?;
     admin.delete(name, usage::require_unused(&service.feeds, admin, name)).await?;
     tracing::info!("deleted the topic {name}");
     Ok(Nothing {})

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use crate::{
     kafka::admin::Detail,
@@ -39,8 +39,13 @@ pub(super) struct Listing {
     #[schemars(regex(pattern = POLL_TIMEOUT))]
     poll_timeout: Option<String>,
     /// Whether to list Kafka's own topics, as it does by default.
-    #[serde(rename = "listInternal")]
+    #[serde(rename = "listInternal", default, deserialize_with = "in_any_case")]
     pub(super) list_internal: Option<bool>,
+}
+
+/// Python's `requests` sends `False`.
+fn in_any_case<'de, D: Deserializer<'de>>(from: D) -> Result<Option<bool>, D::Error> {
+    String::deserialize(from)?.to_lowercase().parse().map(Some).map_err(serde::de::Error::custom)
 }
 
 impl Showing {

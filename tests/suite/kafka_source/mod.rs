@@ -33,8 +33,28 @@ fn topics_of_every_kind_reach_any_sink(flavor: Flavor) {
             scope.spawn(move || part(broker, target));
         }
     });
+    #[cfg(feature = "server")]
+    a_worker_with_no_lane_tells_of_an_outage_too(&broker);
 }
 on_servers!(topics_of_every_kind_reach_any_sink: kafka);
+
+#[cfg(feature = "server")]
+fn a_worker_with_no_lane_tells_of_an_outage_too(broker: &Broker) {
+    let (topic, lake) = (Topic::create(broker, "outage", 1), Lake::local());
+    let feed = topic.feed("lake", &lake.uri()).source_parameters("read-timeout=5s");
+    let mut workers = [(); 2].map(|()| crate::monitoring::Watched::start(&feed));
+    for worker in &mut workers {
+        worker.wait_until("it is in the group", |scrape| {
+            scrape.find(crate::monitoring::LAG, &[]).is_some()
+        });
+    }
+    broker.0.kill();
+    for worker in &mut workers {
+        worker.wait_until("it warns", |scrape| {
+            scrape.find("lakefeed_feed_state", &[r#"state="warning""#]) == Some(1.0)
+        });
+    }
+}
 
 struct Topic {
     name: String,

@@ -1,6 +1,6 @@
 //! A feed holds its topics.
 
-use std::thread;
+use std::{net::TcpListener, thread};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -52,6 +52,17 @@ fn a_topic_is_not_deleted_while_a_feed_uses_it(_: Flavor) {
     }
     is_held(&service, "listed", "by-list reads");
     is_held(&service, "in.1", "by-pattern reads");
+    // So does one whose checks still wait for its sink.
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let sink = format!("mysql://feed@{}/", silent.local_addr().unwrap());
+    let slow = json!({"source_uri": broker.uri("unused?group=slow"), "sink_uri": sink});
+    thread::scope(|scope| {
+        let creation = scope.spawn(|| service.create(slow));
+        let connection = silent.accept().unwrap();
+        delete(&service, "unused").refused(503, "ErrServerIsNotReady", &["being created"]);
+        drop((connection, silent));
+        assert_eq!(creation.join().unwrap().status, 400);
+    });
     for topic in ["cdc.x", "twin", "unused"] {
         delete(&service, topic).json();
         assert_eq!(broker.partitions(topic), 0);
@@ -71,5 +82,5 @@ fn a_topic_is_not_deleted_while_a_feed_uses_it(_: Flavor) {
     for name in names(&service, "?listInternal=false").as_array().unwrap() {
         delete(&service, name.as_str().unwrap()).json();
     }
-    assert_eq!(names(&service, "?listInternal=false"), json!([]));
+    assert_eq!(names(&service, "?listInternal=False"), json!([]));
 }
