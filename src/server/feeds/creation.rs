@@ -125,7 +125,7 @@ impl Feeds {
         for finding in findings {
             match finding {
                 Finding::Problem(problem) => problems.push(problem),
-                Finding::Warning(warning) => warnings.push(warning),
+                Finding::Warning(warning) => warnings.push(warning.to_string()),
             }
         }
         let joined = problems.into_iter().reduce(|all, next| {

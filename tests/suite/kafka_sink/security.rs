@@ -6,14 +6,11 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::row_id;
-use crate::{
-    service::topics::administer,
-    support::{
-        Feed, Flavor, Lake, Outcome, Server,
-        clouds::{HttpServer, Response},
-        kafka::Broker,
-        on_servers,
-    },
+use crate::support::{
+    Feed, Flavor, Lake, Outcome, Server,
+    clouds::{HttpServer, Response},
+    kafka::Broker,
+    on_servers,
 };
 
 /// Makes NAME.key and a self-signed NAME.crt for 127.0.0.1, and NAME.pem with both.
@@ -132,22 +129,32 @@ fn a_feed_gets_in_by_each_means_and_is_told_why_not(_: Flavor) {
     feed(tls, "t", &identity).try_catch_up().refused(3, &["certificate verify failed", "`ca`"]);
 
     // Topic administration has a client of its own.
-    let (ip, wrong) = ("127.0.0.1", Feed::PASSWORD);
-    for (host, port, parameters, password, refusal) in [
-        (ip, sasl, account("plain"), secret, None),
-        (ip, sasl, account("scram-sha-256"), secret, None),
-        (ip, sasl, account("scram-sha-512"), secret, None),
-        (ip, sasl, oauth.clone(), secret, None),
-        (ip, tls, format!("{ca}&{identity}"), secret, None),
-        (ip, tls, format!("insecure-skip-verify=true&{identity}"), secret, None),
-        (ip, sasl, account("plain"), wrong, Some("refuses the account")),
-        (ip, sasl, account("scram-sha-512"), wrong, Some("refuses the account")),
-        (ip, sasl, oauth, wrong, Some("gave no token")),
-        (ip, sasl, ca.clone(), secret, Some("TLS and SASL")),
-        (ip, tls, ca.clone(), secret, Some("TLS and SASL")),
-        (ip, tls, format!("ca={files}/client.crt&{identity}"), secret, Some("`ca`")),
-        ("localhost", tls, format!("{ca}&{identity}"), secret, Some("not valid for name")),
-    ] {
-        administer(&broker, &format!("kafka+ssl://{host}:{port}?{parameters}"), password, refusal);
+    #[cfg(feature = "server")]
+    {
+        use crate::service::topics::administer;
+
+        let (ip, wrong) = ("127.0.0.1", Feed::PASSWORD);
+        for (host, port, parameters, password, refusal) in [
+            (ip, sasl, account("plain"), secret, None),
+            (ip, sasl, account("scram-sha-256"), secret, None),
+            (ip, sasl, account("scram-sha-512"), secret, None),
+            (ip, sasl, oauth.clone(), secret, None),
+            (ip, tls, format!("{ca}&{identity}"), secret, None),
+            (ip, tls, format!("insecure-skip-verify=true&{identity}"), secret, None),
+            (ip, sasl, account("plain"), wrong, Some("refuses the account")),
+            (ip, sasl, account("scram-sha-512"), wrong, Some("refuses the account")),
+            (ip, sasl, oauth, wrong, Some("gave no token")),
+            (ip, sasl, ca.clone(), secret, Some("TLS and SASL")),
+            (ip, tls, ca.clone(), secret, Some("TLS and SASL")),
+            (ip, tls, format!("ca={files}/client.crt&{identity}"), secret, Some("`ca`")),
+            ("localhost", tls, format!("{ca}&{identity}"), secret, Some("not valid for name")),
+        ] {
+            administer(
+                &broker,
+                &format!("kafka+ssl://{host}:{port}?{parameters}"),
+                password,
+                refusal,
+            );
+        }
     }
 }

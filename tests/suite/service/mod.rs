@@ -8,6 +8,7 @@ mod feeds;
 mod listening;
 mod openapi;
 mod skipping;
+#[cfg(feature = "kafka")]
 pub mod topics;
 
 use crate::support::{Feed, Server, in_repository, service::Setup, source_uri};
