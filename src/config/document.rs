@@ -40,6 +40,10 @@ impl Document {
         Ok(Self { root, name: path.display().to_string(), lines })
     }
 
+    pub(super) fn is_file(&self) -> bool {
+        !self.lines.is_empty()
+    }
+
     pub(super) fn at(&self, pointer: &str, error: Error) -> Error {
         match self.lines.get(pointer) {
             Some(line) => error.at(format_args!("{}, line {line}", self.name)),

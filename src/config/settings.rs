@@ -163,7 +163,10 @@ impl Reader<'_> {
             // TiCDC writes an empty string for a choice that was not made.
             _ if matches!(key.kind, Kind::Choice(_)) && value.as_str() == Some("") => {}
             // `run` has no use for these, so they never stop it.
-            _ if key.table == "synced-status" && key.kind.read(value).is_none() => {
+            _ if key.table == "synced-status"
+                && self.document.is_file()
+                && key.kind.read(value).is_none() =>
+            {
                 self.ignored.add(path, "it is not a number of seconds, so the default holds");
             }
             Role::Honoured { .. } => {

@@ -59,7 +59,8 @@ fn server_error(code: u16, message: &str) -> Error {
         1045 if says("using password: NO") && !says("REPLICATION") => needs_person(
             "no password was given: put it in LAKEFEED_SOURCE_PASSWORD for a source or \
              LAKEFEED_SINK_PASSWORD for a target, or after the user as in mysql://user:password@host/. \
-             For a feed of `serve`, write ${env:NAME} after the user",
+             For a feed of `serve`, write ${env:NAME} after the user. If the account has none, \
+             check that it may connect from this host, with TLS if it requires that",
         ),
         1044 | 1045 | 1698 if !says("REPLICATION") => needs_person(
             "check the user and password of the URI, and that the account may connect \

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{
     config::{ReplicaConfig, StoredUri},
-    feed::SnapshotMode,
+    feed::{SnapshotMode, is_id},
     model::{CommitTs, Error, Result},
     server::{
         feeds::{Definition, FeedName, random_id},
@@ -136,6 +136,13 @@ impl FeedRequest {
     }
 
     pub(super) fn apply(self, to: &mut Definition) -> Result<()> {
+        let mut names = self.changefeed_id.iter().chain(&self.namespace);
+        if !names.all(|name| name.is_empty() || is_id(name)) {
+            return Err(Error::usage(
+                "`changefeed_id` or `namespace` is not valid",
+                "leave both out",
+            ));
+        }
         if let Some(uri) = self.sink_uri.and_then(unless_empty) {
             to.sink_uri = stored(&uri, "the sink URI")?;
         }

@@ -144,7 +144,8 @@ fn files_that_do_not_fit_in_memory_wait_in_the_spool() {
         );
         from_lake(&source, &copy).config(&config).try_catch_up()
     };
-    spool(&files.path().join("absent")).refused(3, &["cannot use the spool", "spool-base-dir"]);
+    spool(&files.path().join("all.json/spool"))
+        .refused(3, &["cannot use the spool", "spool-base-dir"]);
     spool(files.path()).succeeded();
     assert_same(&copy.checked(), &source.checked());
 }

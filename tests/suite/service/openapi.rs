@@ -12,9 +12,11 @@ on_servers!(the_server_keeps_to_its_openapi_document: schemathesis);
 fn the_server_keeps_to_its_openapi_document(flavor: Flavor) {
     let setup = reading_the_sample();
     let service = setup.start();
-    // The settings name it, so that not every request is about a feed that does not exist.
-    service.create(json!({ "changefeed_id": "shop", "sink_uri": setup.allowed("lake") })).json();
-    service.wait_for_state("shop", "finished");
+    // The settings name them, so that not every request is about a feed that does not exist.
+    for id in ["shop", "spare"] {
+        service.create(json!({ "changefeed_id": id, "sink_uri": setup.allowed(id) })).json();
+        service.wait_for_state(id, "finished");
+    }
 
     let (mut schemathesis, scratch) =
         (Command::new(flavor.program("schemathesis")), TempDir::new().unwrap());
@@ -25,5 +27,6 @@ fn the_server_keeps_to_its_openapi_document(flavor: Flavor) {
         .args(["--url", &service.url]);
     Outcome::of(schemathesis.current_dir(&scratch).env_remove("PYTHONDONTWRITEBYTECODE"))
         .succeeded();
+    assert_eq!(service.info("shop")["id"], "shop");
     service.process.stop();
 }
