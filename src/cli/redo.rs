@@ -111,7 +111,7 @@ fn apply(args: ApplyArgs, runtime: &Handle, terminal: &ProgressBar) -> Result<()
              newest record is lost"
         );
     }
-    let target_ts = args.target_ts.filter(|ts| *ts != CommitTs::ZERO);
+    let target_ts = args.target_ts.and_then(CommitTs::unless_zero);
     target_ts.map_or(Ok(()), |ts| head.require_reach(ts))?;
     let job = Job {
         source: SourceUri::Lake(uri),

@@ -83,7 +83,7 @@ pub(super) fn restore(args: Args, runtime: &Handle, terminal: &ProgressBar) -> R
         redo: args.redo.as_deref().map(RedoConfig::parse_storage).transpose()?,
         config,
         // As in TiCDC, a ts of 0 means none.
-        target_ts: args.target_ts.filter(|ts| *ts != CommitTs::ZERO),
+        target_ts: args.target_ts.and_then(CommitTs::unless_zero),
         name: args.name,
         starts_over: args.start_over,
     };

@@ -77,7 +77,7 @@ impl JobDraft {
 
         // As in TiCDC, a ts of 0 means "now" and "never".
         let [start_ts, target_ts] =
-            [self.start_ts, self.target_ts].map(|ts| ts.filter(|ts| *ts != CommitTs::ZERO));
+            [self.start_ts, self.target_ts].map(|ts| ts.and_then(CommitTs::unless_zero));
         let start = self.start_position.or(start_ts.map(Start::Time));
         let backfill = backfill(snapshot, &source, start.is_some())?;
         if config.sink.store().is_ok() {

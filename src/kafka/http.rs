@@ -1,6 +1,6 @@
 //! Requests to the services beside a cluster: one that gives out tokens, and a schema registry.
 
-use std::{error::Error as StdError, iter, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
 use object_store::{
@@ -10,7 +10,7 @@ use object_store::{
 
 use crate::{
     config::Secret,
-    model::{Error, Result},
+    model::{Error, Result, root_cause},
 };
 
 pub(crate) struct Http {
@@ -60,10 +60,7 @@ impl Http {
         match exchange.await {
             Ok((status @ (408 | 429 | 500..), _)) => Err(failed(format!("HTTP status {status}"))),
             Ok(reply) => Ok(reply),
-            Err(error) => {
-                let causes = iter::successors(Some(&error as &dyn StdError), |&e| e.source());
-                Err(failed(causes.last().map(ToString::to_string).unwrap_or_default()))
-            }
+            Err(error) => Err(failed(root_cause(&error))),
         }
     }
 }

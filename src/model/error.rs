@@ -19,6 +19,11 @@ pub(crate) fn how_to_skip(ts: impl fmt::Display, gtid: Option<impl fmt::Display>
     format!("Or skip this transaction, with {setting} under [filter]")
 }
 
+/// The innermost cause of a library's error, whose outer ones say little and may quote an address.
+pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
 /// What the caller should do about an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ErrorKind {

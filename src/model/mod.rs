@@ -23,7 +23,9 @@ mod versioned;
 pub(crate) use batch::{Change, Op, Row, RowBatch};
 pub(crate) use charset::Charset;
 pub(crate) use ddl::{DdlKind, SchemaChange, Subject};
-pub(crate) use error::{Error, ErrorKind, READ_AFRESH, READ_ALL_AFRESH, Result, how_to_skip};
+pub(crate) use error::{
+    Error, ErrorKind, READ_AFRESH, READ_ALL_AFRESH, Result, how_to_skip, root_cause,
+};
 #[cfg(feature = "server")]
 pub(crate) use fault::Fault;
 pub(crate) use hash::{RunningHash, hash_of};

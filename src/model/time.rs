@@ -34,6 +34,11 @@ impl CommitTs {
         Self(unix_millis.min(Self::MAX_MILLIS) << COUNTER_BITS)
     }
 
+    /// TiCDC writes 0 for a ts that is not given.
+    pub(crate) fn unless_zero(self) -> Option<Self> {
+        (self != Self::ZERO).then_some(self)
+    }
+
     pub(crate) fn millis(self) -> u64 {
         self.0 >> COUNTER_BITS
     }

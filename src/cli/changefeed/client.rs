@@ -1,6 +1,6 @@
 //! Requests to a server's `/api/v2`.
 
-use std::{error::Error as StdError, iter, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use reqwest::{Certificate, Identity, Method, StatusCode, Url, redirect::Policy};
 use serde_json::Value;
@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{
     cli::{display::printable, token_arg::TokenArg},
     config::{Secret, read_text_file},
-    model::{Error, Result},
+    model::{Error, Result, root_cause},
 };
 
 /// A new feed's ends are checked before the answer, and a pause waits for a flush.
@@ -189,9 +189,4 @@ impl Refusal {
             if is_usage { Error::usage(cause, remedy) } else { Error::needs_person(cause, remedy) };
         Self { code, error }
     }
-}
-
-fn root_cause(error: &reqwest::Error) -> String {
-    let causes = iter::successors(Some(error as &dyn StdError), |&error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
 }

@@ -123,7 +123,7 @@ pub(super) async fn changefeed(args: Args) -> Result<ExitCode> {
             drop(client.call(Method::POST, &[&feed.id, "pause"], Value::Null).await?)
         }
         Command::Resume { feed, overwrite_checkpoint_ts: ts, asking } => {
-            if let Some(ts) = ts.filter(|ts| *ts != CommitTs::ZERO) {
+            if let Some(ts) = ts.and_then(CommitTs::unless_zero) {
                 let checkpoint =
                     CommitTs(get(&feed.id).await?["checkpoint_ts"].as_u64().unwrap_or(0));
                 let (from, to) = (ts_with_time(checkpoint), ts_with_time(ts));

@@ -135,7 +135,7 @@ pub(super) fn table_name(
 pub(super) fn plausible(ts: Option<CommitTs>) -> Result<Option<CommitTs>, String> {
     match ts {
         Some(ts) if ts > CommitTs::from_millis(u64::MAX) => Err("its ts is out of range".into()),
-        ts => Ok(ts.filter(|ts| *ts != CommitTs::ZERO)),
+        ts => Ok(ts.and_then(CommitTs::unless_zero)),
     }
 }
 

@@ -100,7 +100,7 @@ pub(super) struct ResumeFeed {
 
 impl ResumeFeed {
     pub(super) fn overwrite(&self) -> Option<CommitTs> {
-        self.overwrite_checkpoint_ts.and_then(unless_zero)
+        self.overwrite_checkpoint_ts.and_then(CommitTs::unless_zero)
     }
 }
 
@@ -116,7 +116,7 @@ impl FeedRequest {
             sink_uri: stored(&sink_uri, "the sink URI")?,
             snapshot: self.snapshot,
             start_position: take(&mut self.start_position),
-            start_ts: self.start_ts.and_then(unless_zero),
+            start_ts: self.start_ts.and_then(CommitTs::unless_zero),
             source_uri: None,
             replica_config: ReplicaConfig::default(),
             target_ts: None,
@@ -160,7 +160,7 @@ impl FeedRequest {
             return Err(Error::usage("`config` has been changed", "send it as `replica_config`"));
         }
         let path = |text| unless_empty(text).map(PathBuf::from);
-        replace(&mut to.target_ts, self.target_ts.map(unless_zero));
+        replace(&mut to.target_ts, self.target_ts.map(CommitTs::unless_zero));
         replace(&mut to.tz, self.tz.map(unless_empty));
         replace(&mut to.source_tz, self.source_tz.map(unless_empty));
         replace(&mut to.source_config, self.source_config.map(path));
@@ -181,8 +181,4 @@ fn replace<T>(field: &mut T, given: Option<T>) {
 
 fn unless_empty(text: String) -> Option<String> {
     (!text.is_empty()).then_some(text)
-}
-
-fn unless_zero(ts: CommitTs) -> Option<CommitTs> {
-    (ts != CommitTs::ZERO).then_some(ts)
 }

@@ -80,7 +80,7 @@ impl Feed {
             (feed.record(), feed.job(), feed.status(), &feed.progress);
         let (definition, config) = (&record.definition, job.as_ref().map(|job| &job.config));
         let source = definition.source_uri.as_ref().map_or(default_source, |uri| uri.as_str());
-        let is_live = matches!(status.state, State::Normal | State::Warning);
+        let is_live = status.state.is_running();
         let tables_left = progress.snapshot_tables_left.get();
         let error = status.error().or(status.failure.as_ref()).or(status.warning.as_ref());
         let latest = sampler.latest(&feed.name);

@@ -29,7 +29,7 @@ impl Feeds {
         let _defining = self.defining.read().await;
         let _turn = turn_of(feed).await?;
         let status = feed.status();
-        if matches!(status.state, State::Normal | State::Warning) {
+        if status.state.is_running() {
             return Err(UPDATE_REFUSED.with(
                 format!("{} is running, so it cannot be updated", feed.name),
                 "pause it first",

@@ -99,8 +99,7 @@ impl Feeds {
     async fn await_beginning(&self, feed: &Hosted) {
         let is_beginning = || {
             let status = feed.status();
-            matches!(status.state, State::Normal | State::Warning)
-                && status.resolved_ts == CommitTs::ZERO
+            status.state.is_running() && status.resolved_ts == CommitTs::ZERO
         };
         let has_begun = async {
             while is_beginning() {

@@ -34,6 +34,10 @@ pub(crate) enum State {
 }
 
 impl State {
+    pub(crate) fn is_running(self) -> bool {
+        matches!(self, Self::Normal | Self::Warning)
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Normal => "normal",

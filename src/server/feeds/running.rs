@@ -55,7 +55,7 @@ impl Feeds {
         Ok(())
     }
 
-    /// It is only shown, so nothing waits on it.
+    /// The sink has the true one, so a failure is only logged.
     pub(super) async fn store_checkpoint(&self, feed: &Hosted, turn: &Turn) {
         if !turn.is_removed && feed.status().checkpoint_ts != feed.record().checkpoint_ts {
             self.store_anew(feed).await;

@@ -1,6 +1,6 @@
 //! AWS Glue Schema Registry.
 
-use std::{iter, time::Duration};
+use std::time::Duration;
 
 use aws_config::{Region, timeout::TimeoutConfig};
 use aws_sdk_glue::{
@@ -11,7 +11,7 @@ use aws_sdk_glue::{
 use super::INCOMPATIBLE;
 use crate::{
     config::GlueRegistry,
-    model::{Error, Result},
+    model::{Error, Result, root_cause},
     store::aws_credentials,
 };
 
@@ -92,10 +92,8 @@ impl Client {
     where
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
-        let causes =
-            iter::successors(Some(error as &dyn std::error::Error), |&cause| cause.source());
-        let why = error.code().map(str::to_owned).or(causes.last().map(ToString::to_string));
-        let cause = format!("the Glue registry {}: {}", self.registry, why.unwrap_or_default());
+        let why = error.code().map_or_else(|| root_cause(error), str::to_owned);
+        let cause = format!("the Glue registry {}: {why}", self.registry);
         let remedy = match error.code() {
             Some(NOT_FOUND) => "create the registry, or correct `registry-name` and `region`",
             Some("AccessDeniedException") => "allow the actions that docs/kafka-sink.md lists",
