@@ -27,7 +27,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn clean(args: Args) -> Result<ExitCode> {
-    let config = FeedConfig::load(&args.storage, Some(&args.config), None)?;
+    let config = FeedConfig::load_as("--storage", &args.storage, Some(&args.config))?;
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let store = lake::open_store(config.sink.store()?).await?;
     let mode = if args.dry_run { Mode::DryRun } else { Mode::Delete };

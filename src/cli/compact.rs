@@ -22,7 +22,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn compact(args: Args) -> Result<ExitCode> {
-    let config = FeedConfig::load(&args.storage, args.config.as_deref(), None)?;
+    let config = FeedConfig::load_as("--storage", &args.storage, args.config.as_deref())?;
     let store = lake::open_store(config.sink.store()?).await?;
     let outcomes = compaction::compact(&store, config.memory_quota, &config.spool).await?;
     let (mut lines, mut failure) = (Vec::new(), None);

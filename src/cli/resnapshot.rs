@@ -42,7 +42,7 @@ pub(super) fn resnapshot(args: Args, runtime: &Handle) -> Result<ExitCode> {
     if let Some(rules) = &rules {
         TableFilter::new(rules, false).map_err(|error| error.at("--tables"))?;
     }
-    let sink = FeedConfig::load(&args.storage, None, None)?.sink;
+    let sink = FeedConfig::load_as("--storage", &args.storage, None)?.sink;
     let request = Request::new(rules);
     if args.accept_lost_manifests {
         let paths = runtime.block_on(feed::write_off(&request, &sink))?;

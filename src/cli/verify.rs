@@ -127,7 +127,7 @@ pub(super) fn verify(args: Args, runtime: &Handle, terminal: &ProgressBar) -> Re
     let request = match args.source_uri.clone() {
         Some(source) => args.into_request(&source)?,
         None => {
-            let config = FeedConfig::load(&args.target_uri, args.config.as_deref(), None)?;
+            let config = args.feed_config()?;
             if matches!(config.sink, SinkUri::Mysql(_)) {
                 return Err(Error::usage(
                     "a server can only be compared with its source",
@@ -163,6 +163,10 @@ fn conclude(
 }
 
 impl Args {
+    fn feed_config(&self) -> Result<FeedConfig> {
+        FeedConfig::load_as("--target-uri", &self.target_uri, self.config.as_deref())
+    }
+
     fn into_request(self, source: &str) -> Result<Request> {
         let SourceUri::Binlog(BinlogUri::Server(source)) =
             SourceUri::parse(source, self.source_password_file.as_deref())?
@@ -172,7 +176,7 @@ impl Args {
                 "give mysql://user@host:3306/",
             ));
         };
-        let config = FeedConfig::load(&self.target_uri, self.config.as_deref(), None)?;
+        let config = self.feed_config()?;
         let trimmed = |texts: Vec<String>| {
             texts.into_iter().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
         };

@@ -10,7 +10,7 @@ use super::{
     kind::{Kind, UNBOUNDED},
     selection::{column_rules, table_rules},
     settings::{Ignored, Settings},
-    sink_uri::SinkDraft,
+    sink_uri::{SINK_URI, SinkDraft},
 };
 use crate::model::{CommitTs, Error, Result};
 
@@ -22,22 +22,29 @@ impl FeedConfig {
         time_zone: Option<&str>,
     ) -> Result<Self> {
         let document = config_file.map(Document::read).transpose()?;
-        Self::from_document(sink_uri, document.as_ref(), time_zone)
+        Self::from_document(SINK_URI, sink_uri, document.as_ref(), time_zone)
+    }
+
+    /// For a command that takes a feed's sink under another flag, which its errors then name.
+    pub(crate) fn load_as(flag: &str, sink_uri: &str, config_file: Option<&Path>) -> Result<Self> {
+        let document = config_file.map(Document::read).transpose()?;
+        Self::from_document(flag, sink_uri, document.as_ref(), None)
     }
 
     pub(super) fn from_document(
+        uri_name: &str,
         sink_uri: &str,
         document: Option<&Document>,
         time_zone: Option<&str>,
     ) -> Result<Self> {
-        let in_uri = |error: Error| error.at("the sink URI");
+        let in_uri = |error: Error| error.at(uri_name);
         let (sink, parameters, uri_warnings) = SinkDraft::split(sink_uri).map_err(in_uri)?;
         let mut given = Settings::from_uri(parameters).map_err(in_uri)?;
         let mut ignored = Ignored::default();
         if let Some(document) = document {
             given.add(document, &mut ignored)?;
         }
-        let sink = sink.finish(&mut given, &mut ignored)?;
+        let sink = sink.finish(uri_name, &mut given, &mut ignored)?;
         let mask_keys = MaskKeys::load(&mut given)?;
         let mut config = Self {
             selection: Selection::load(&mut given, &mask_keys)?,
@@ -59,7 +66,7 @@ impl FeedConfig {
                 .map(|(glue, lake)| glue.admitted(lake))
                 .transpose()?,
             sink,
-            warnings: uri_warnings.iter().map(|text| format!("the sink URI: {text}")).collect(),
+            warnings: uri_warnings.iter().map(|text| format!("{uri_name}: {text}")).collect(),
         };
         for path in given.untaken() {
             ignored.add(path, "it applies to another protocol");

@@ -47,15 +47,13 @@ pub(crate) use foreign::Foreign;
 pub(crate) use glue::GlueConfig;
 #[cfg(all(feature = "kafka", feature = "glue"))]
 pub(crate) use kafka::GlueRegistry;
-#[cfg(all(feature = "kafka", feature = "server"))]
-pub(crate) use kafka::KafkaTls;
 #[cfg_attr(not(feature = "kafka"), allow(unused_imports))]
 pub(crate) use kafka::{
     AvroOptions, DebeziumOptions, Dispatcher, KafkaCluster, KafkaSink, OauthClient, Partitioning,
     Protocol, Sasl, SchemaRegistry, is_topic_name,
 };
 #[cfg(feature = "kafka")]
-pub(crate) use kafka::{KafkaSourceUri, MessageProtocol, TopicChoice};
+pub(crate) use kafka::{KafkaSourceUri, KafkaTls, MessageProtocol, TopicChoice};
 pub(crate) use output::{
     BinaryEncoding, CanalOptions, ColumnSelector, Compression, CsvOptions, DateSeparator, Format,
     LayoutStyle, Output, ParquetOptions,
@@ -80,4 +78,5 @@ pub(crate) use {
     allowed::Allowed,
     replica::ReplicaConfig,
     secret_references::{StoredUri, masked_uri},
+    sink_uri::SINK_URI,
 };

@@ -42,6 +42,9 @@ const IGNORED_PARAMETERS: [(&str, &str); 5] = [
     ("transaction-atomicity", "every transaction is atomic"),
 ];
 
+/// Errors about the URI begin with this.
+pub(crate) const SINK_URI: &str = "the sink URI";
+
 /// Those that a server's URI has only as a sink.
 pub(super) fn parameters() -> impl Iterator<Item = &'static str> {
     let ignored = IGNORED_PARAMETERS.into_iter().flat_map(|(names, _)| names.split(' '));
@@ -113,7 +116,12 @@ impl SinkDraft {
     }
 
     /// Takes the sink's settings out of `given`, and those that are for another kind of sink.
-    pub(super) fn finish(self, given: &mut Settings, ignored: &mut Ignored) -> Result<SinkUri> {
+    pub(super) fn finish(
+        self,
+        uri_name: &str,
+        given: &mut Settings,
+        ignored: &mut Ignored,
+    ) -> Result<SinkUri> {
         let is_for_servers = |path: &str| path == "sink.safe-mode" || path.starts_with(TABLE);
         if !matches!(self, Self::Kafka(_)) {
             let why = "it applies to the Kafka sink";
@@ -146,9 +154,8 @@ impl SinkDraft {
         }
         let known = KEY_PARAMETERS.map(|(name, _)| name);
         let password = || access::default_variable(PASSWORD_VARIABLE);
-        let server = address
-            .finish(query, &known, None, password)
-            .map_err(|error| error.at("the sink URI"))?;
+        let server =
+            address.finish(query, &known, None, password).map_err(|error| error.at(uri_name))?;
         let mut count = |name| given.take::<u64>(&path(name)).filter(|count| *count > 0);
         Ok(SinkUri::Mysql(Box::new(MysqlSink {
             server,

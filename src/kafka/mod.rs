@@ -1,6 +1,6 @@
 //! What the Kafka source and sink share: clients, their errors, and what our messages carry.
 
-#[cfg(feature = "server")]
+#[cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 pub(crate) mod admin;
 mod client;
 mod headers;

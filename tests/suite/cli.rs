@@ -41,6 +41,18 @@ fn bad_usage_exits_with_2_and_writes_nothing() {
 }
 
 #[test]
+fn a_malformed_uri_is_called_by_its_flag() {
+    for arguments in [
+        &["compact", "--storage"][..],
+        &["resnapshot", "--all", "--storage"],
+        &["verify", "--target-uri"],
+    ] {
+        let flag = format!("{}: ", arguments.last().unwrap());
+        Outcome::of(lakefeed(arguments).arg("pulsar://nowhere")).failed(2, &[&flag, "scheme"]);
+    }
+}
+
+#[test]
 fn a_uri_in_the_wrong_place_does_not_show_its_password() {
     let uri = "mysql://feed:hunter2@db/";
     for arguments in

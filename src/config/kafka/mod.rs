@@ -7,7 +7,7 @@ mod sink;
 #[cfg(feature = "kafka")]
 mod source;
 
-#[cfg(feature = "server")]
+#[cfg(feature = "kafka")]
 pub(crate) use cluster::KafkaTls;
 pub(crate) use cluster::{KafkaCluster, OauthClient, Sasl};
 pub(super) use cluster::{KafkaUri, MECHANISM, TIMEOUT};

@@ -13,6 +13,7 @@ use crate::{
         keys::{self, Key, Role},
         load::canal_options,
         settings::{Ignored, Settings},
+        sink_uri::SINK_URI,
         store_uri::SinkParameter,
     },
     model::{Error, Result},
@@ -150,7 +151,7 @@ impl KafkaSink {
         let default_topic = uri.path.clone();
         let known = Vec::from_iter(uri_keys().into_iter().map(|key| key.name));
         let cluster = uri.finish(&known, password_variable);
-        let cluster = cluster.map_err(|error| error.at("the sink URI"))?;
+        let cluster = cluster.map_err(|error| error.at(SINK_URI))?;
 
         let checkpoint_topic = given.take_text(&path("checkpoint-topic"));
         for (what, topic) in [

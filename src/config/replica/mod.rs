@@ -18,6 +18,7 @@ use super::{
     secret_references::{self, Rewrite},
     selection,
     settings::{Ignored, Settings},
+    sink_uri::SINK_URI,
 };
 use crate::model::{Error, Result};
 use spelling::{Names, respell};
@@ -72,7 +73,7 @@ impl FeedConfig {
             is_given.then(|| rewritten(Rewrite::Resolve, key, value)).transpose()
         });
         let document = Document::new(NAME, resolved.map_err(|error| error.at(NAME))?);
-        Self::from_document(sink_uri, Some(&document), time_zone)
+        Self::from_document(SINK_URI, sink_uri, Some(&document), time_zone)
     }
 }
 

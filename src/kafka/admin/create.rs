@@ -138,7 +138,7 @@ async fn require_as_wanted(
     existing: &[Listed],
     wanted: &[NewTopic],
 ) -> Outcome<()> {
-    let configs = describe::configs(&mut session.connection, existing).await;
+    let configs = describe::configs_of(session, existing).await;
     for new in wanted {
         let Some(old) = existing.iter().find(|old| old.name == new.name) else { continue };
         let has = |key: &str, value: String| {

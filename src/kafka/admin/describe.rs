@@ -47,7 +47,7 @@ pub(super) async fn describe(
             topic.partitions.retain(|partition| partition.partition_index as u32 == only);
         }
     }
-    let mut configs = configs(&mut session.connection, &listed).await;
+    let mut configs = configs_of(session, &listed).await;
     let brokers = Vec::from_iter(session.brokers.keys().copied());
     let surveys = join_all(brokers.iter().map(|id| Survey::of(session, *id, &listed))).await;
     let surveys = Surveys::from_iter(brokers.into_iter().zip(surveys));
@@ -64,18 +64,25 @@ pub(super) async fn describe(
     Ok(topics)
 }
 
-pub(super) async fn configs(connection: &mut Connection, topics: &[Listed]) -> Configs {
+/// Leaves out those that cannot be learnt.
+pub(super) async fn configs_of(session: &mut Session, topics: &[Listed]) -> Configs {
+    let names = Vec::from_iter(topics.iter().map(|topic| topic.name.as_str()));
+    let configs = configs(&mut session.connection, &names).await;
+    configs.inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default()
+}
+
+pub(super) async fn configs(connection: &mut Connection, topics: &[&str]) -> Result<Configs> {
     const TOPIC: i8 = 2;
-    let resources = topics.iter().map(|topic| {
+    let resources = topics.iter().map(|&topic| {
         DescribeConfigsResource::default()
             .with_resource_type(TOPIC)
-            .with_resource_name(topic.name.clone().into())
+            .with_resource_name(topic.to_owned().into())
             .with_configuration_keys(None)
     });
     let request = DescribeConfigsRequest::default().with_resources(resources.collect());
-    let results = connection.inquire(&request).await.unwrap_or_default().results;
+    let results = connection.ask(&request).await?.results;
     let told = results.into_iter().filter(|result| result.error_code == 0);
-    told.map(|result| (result.resource_name.to_string(), showable(&result.configs))).collect()
+    Ok(told.map(|result| (result.resource_name.to_string(), showable(&result.configs))).collect())
 }
 
 fn showable(settings: &[DescribeConfigsResourceResult]) -> BTreeMap<String, String> {

@@ -8,6 +8,7 @@ mod create;
 mod describe;
 mod groups;
 mod latest;
+mod oauth_admin;
 mod placement;
 mod session;
 mod survey;
@@ -21,6 +22,7 @@ use kafka_protocol::{
 use tokio::sync::Semaphore;
 
 pub(crate) use describe::Detail;
+pub(crate) use oauth_admin::OauthAdmin;
 use session::{Session, topic_name};
 pub(crate) use topic::{NewTopics, Topic};
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    config::{ReplicaConfig, StoredUri},
+    config::{ReplicaConfig, SINK_URI, StoredUri},
     feed::{SnapshotMode, is_id},
     model::{CommitTs, Error, Result},
     server::{
@@ -111,9 +111,9 @@ impl FeedRequest {
         let id = take(&mut self.changefeed_id).unwrap_or_else(random_id);
         let name = FeedName::new(take(&mut self.namespace).or(namespace), id)?;
         let sink_uri = take(&mut self.sink_uri)
-            .ok_or_else(|| Error::usage("the sink URI is missing", "give `sink_uri`"))?;
+            .ok_or_else(|| Error::usage(format!("{SINK_URI} is missing"), "give `sink_uri`"))?;
         let mut definition = Definition {
-            sink_uri: stored(&sink_uri, "the sink URI")?,
+            sink_uri: stored(&sink_uri, SINK_URI)?,
             snapshot: self.snapshot,
             start_position: take(&mut self.start_position),
             start_ts: self.start_ts.and_then(CommitTs::unless_zero),
@@ -144,7 +144,7 @@ impl FeedRequest {
             ));
         }
         if let Some(uri) = self.sink_uri.and_then(unless_empty) {
-            to.sink_uri = stored(&uri, "the sink URI")?;
+            to.sink_uri = stored(&uri, SINK_URI)?;
         }
         for (given, field, place) in [
             (self.source_uri, &mut to.source_uri, "the source URI"),

@@ -11,6 +11,7 @@ use super::{
     no_such_feed,
 };
 use crate::{
+    config::SINK_URI,
     feed::{Backfill, Job},
     model::{CommitTs, Error, Result, lock},
     server::http::{ApiError, ApiResult, Code},
@@ -149,7 +150,7 @@ pub(super) fn require_target_after(ts: CommitTs, definition: &Definition) -> Api
 /// of one, and an error begins with the part that it is about.
 pub(crate) fn refusal(error: Error) -> ApiError {
     let code = match error.cause() {
-        cause if cause.starts_with("the sink URI") => Code::bad_request("ErrSinkURIInvalid"),
+        cause if cause.starts_with(SINK_URI) => Code::bad_request("ErrSinkURIInvalid"),
         cause if cause.starts_with("filter.") => Code::bad_request("ErrFilterRuleInvalid"),
         cause if cause.starts_with("--target-ts") => TARGET_TOO_EARLY,
         cause if cause.contains("has been purged") => Code::bad_request("ErrStartTsBeforeGC"),

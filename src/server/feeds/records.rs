@@ -1,5 +1,5 @@
-//! The store at `--state`: one record to a feed. A feed's checkpoint is in its sink, so nothing
-//! here bears on which rows are written.
+//! The store at `--state`: one record to a feed. A feed resumes from the checkpoint in its sink,
+//! and from the one here only if that sink is empty.
 
 use bytes::Bytes;
 use schemars::JsonSchema;
@@ -64,7 +64,7 @@ pub(crate) struct Record {
     pub(super) state: State,
     /// Why it last failed.
     pub(super) failure: Option<Fault>,
-    /// To show while the feed is not running.
+    /// Shown while the feed is not running. A feed without snapshots starts an empty sink here.
     pub(super) checkpoint_ts: CommitTs,
 }
 

@@ -17,7 +17,7 @@ use tokio::{runtime::Handle, task::block_in_place};
 
 use crate::{
     config::{KafkaSink, Sasl},
-    kafka::{Context, client_config, create, reach},
+    kafka::{Context, admin::OauthAdmin, client_config, create, reach},
     model::{Error, Result, lock},
 };
 
@@ -28,9 +28,15 @@ pub(super) struct Link {
     /// The checkpoint topic's name, which is also the transactional id and the reader's group.
     pub(super) identity: String,
     reader: Mutex<BaseConsumer<Context>>,
-    /// `rdkafka` has no way to hand this kind of client an OAuth token.
-    admin: Option<AdminClient<Context>>,
+    admin: Admin,
     runtime: Handle,
+}
+
+enum Admin {
+    /// It takes the same certificates as the producer.
+    Native(AdminClient<Context>),
+    /// `rdkafka` has no way to hand its admin client a token.
+    Oauth(Box<OauthAdmin>),
 }
 
 /// What to make of a topic that is missing.
@@ -52,8 +58,10 @@ impl Link {
     pub(super) fn new(config: &KafkaSink, identity: String, runtime: &Handle) -> Result<Self> {
         let cluster = &config.cluster;
         let mut settings = client_config(cluster);
-        let has_admin = !matches!(cluster.sasl, Some(Sasl::Oauth(_)));
-        let admin = has_admin.then(|| create(&settings, Context::new(cluster))).transpose()?;
+        let admin = match cluster.sasl {
+            Some(Sasl::Oauth(_)) => Admin::Oauth(OauthAdmin::new(cluster.clone()).into()),
+            _ => Admin::Native(create(&settings, Context::new(cluster))?),
+        };
         settings
             .set("group.id", &identity)
             .set("enable.auto.commit", "false")
@@ -120,35 +128,48 @@ impl Link {
     /// A rehearsal only asks whether the cluster would.
     pub(super) fn create_topic(&self, topic: &Blueprint<'_>, is_rehearsal: bool) -> Result<()> {
         let Blueprint { name, partitions, settings } = *topic;
-        let Some(admin) = self.admin.as_ref().filter(|_| self.config.creates_topics) else {
-            let why = match self.admin {
-                Some(_) => "`auto-create-topic` is off",
-                None => "none can be created under OAUTHBEARER",
-            };
+        if !self.config.creates_topics {
             let settings = settings.iter().map(|(key, value)| format!(" --config {key}={value}"));
             return Err(Error::needs_person(
-                format!("there is no topic {name}, and {why}"),
+                format!("there is no topic {name}, and `auto-create-topic` is off"),
                 format!(
                     "run kafka-topics.sh --create --topic {name} --partitions {partitions}{}",
                     String::from_iter(settings)
                 ),
             ));
+        }
+        let doing = format!("create the topic {name}");
+        let (partitions, replicas) =
+            (partitions as i32, self.config.replicas.map_or(-1, |n| n as i16));
+        let refusal = match &self.admin {
+            Admin::Native(admin) => {
+                let mut new =
+                    NewTopic::new(name, partitions, TopicReplication::Fixed(replicas.into()));
+                new.config = settings.to_vec();
+                let options = self.options().validate_only(is_rehearsal);
+                let results = self.wait_for(admin.create_topics([&new], &options));
+                let results =
+                    results.map_err(|error| admin.inner().context().failure(&doing, &error))?;
+                results.into_iter().find_map(Result::err).map(|(_, code)| code)
+            }
+            Admin::Oauth(admin) => self
+                .wait_for(admin.create(name, (partitions, replicas), settings, is_rehearsal))
+                .map_err(|error| error.at(format_args!("cannot {doing}")))?,
         };
-        let replicas = TopicReplication::Fixed(self.config.replicas.map_or(-1, i32::from));
-        let mut new = NewTopic::new(name, partitions as i32, replicas);
-        new.config = settings.to_vec();
-        let options = self.options().validate_only(is_rehearsal);
-        let error = match self.wait_for(admin.create_topics([&new], &options)).as_deref() {
-            Ok([Err((_, code))]) if *code != Code::TopicAlreadyExists => KafkaError::AdminOp(*code),
-            Ok(_) => return Ok(()),
-            Err(error) => error.clone(),
-        };
-        Err(admin.inner().context().failure(&format!("create the topic {name}"), &error))
+        match refusal {
+            None | Some(Code::TopicAlreadyExists) => Ok(()),
+            Some(code) => {
+                Err(lock(&self.reader).context().failure(&doing, &KafkaError::AdminOp(code)))
+            }
+        }
     }
 
     /// Nothing if the account may not see it.
     pub(super) fn setting(&self, topic: &str, name: &str) -> Result<Option<String>> {
-        let Some(admin) = &self.admin else { return Ok(None) };
+        let admin = match &self.admin {
+            Admin::Native(admin) => admin,
+            Admin::Oauth(admin) => return Ok(self.wait_for(admin.setting(topic, name))),
+        };
         let (resource, options) = (ResourceSpecifier::Topic(topic), self.options());
         let described = self.wait_for(admin.describe_configs([&resource], &options));
         let described = described.map_err(|error| {

@@ -90,10 +90,13 @@ fn a_feed_gets_in_by_each_means_and_is_told_why_not(_: Flavor) {
         feed(sasl, topic, parameters).env("LAKEFEED_SINK_PASSWORD", password).try_catch_up()
     };
 
-    logging_in("oauth", &oauth, secret).refused(3, &["kafka-topics.sh --create"]);
-    broker.create_topic("oauth", 1, &[]);
-    broker.create_topic("_lakefeed.oauth.default", 2, &[("cleanup.policy", "compact")]);
+    // Under OAUTHBEARER another client creates topics and reads their settings.
+    logging_in("oauth", &format!("{oauth}&replication-factor=2"), secret)
+        .failed(3, &["cannot create the topic", "`replication-factor`"]);
     logging_in("oauth", &oauth, secret).succeeded();
+    logging_in("oauth", &oauth, secret).succeeded();
+    broker.create_topic("_lakefeed.expiring.default", 2, &[("cleanup.policy", "delete")]);
+    logging_in("expiring", &oauth, secret).refused(3, &["cannot hold a checkpoint"]);
     for mechanism in ["plain", "scram-sha-256", "scram-sha-512"] {
         logging_in(mechanism, &account(mechanism), secret).succeeded();
     }

@@ -241,6 +241,22 @@ fn a_request_that_cannot_be_met_gets_ticdcs_code_and_leaves_nothing() {
     service.create(again).refused(500, "ErrChangeFeedAlreadyExists", &[]);
 }
 
+on_servers!(a_start_that_has_been_purged_gets_ticdcs_code: mysql84);
+fn a_start_that_has_been_purged_gets_ticdcs_code(flavor: Flavor) {
+    let server = Server::start(flavor, &[]);
+    let (setup, position) = (reading(&server), server.position());
+    server.purge_binlogs();
+    let (service, sink) = (setup.start(), setup.allowed("lake"));
+    let new_year_2020 = 1_577_836_800_000_u64 << 18;
+    for body in [
+        json!({ "sink_uri": sink, "start_position": position }),
+        json!({ "sink_uri": sink, "start_ts": new_year_2020 }),
+    ] {
+        service.create(body).refused(400, "ErrStartTsBeforeGC", &["purged"]);
+    }
+    assert_eq!(ids(&service, "?state=all"), [""; 0]);
+}
+
 #[test]
 fn a_damaged_record_or_a_second_server_costs_no_definition() {
     let setup = reading_the_sample();
