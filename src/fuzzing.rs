@@ -35,7 +35,7 @@ pub fn binlog(input: &[u8]) -> Option<usize> {
             }
             Body::TableMap(body) => {
                 let map = TableMap::parse(body).ok()?;
-                map.create_statement(sql::charset_of_collation);
+                map.create_statement();
                 maps.insert(mysql::table_id(body).ok()?, map);
             }
             Body::Rows(kind, body) => {
@@ -51,8 +51,7 @@ pub fn binlog(input: &[u8]) -> Option<usize> {
 fn decode(map: &TableMap, catalog: &Catalog, kind: RowsKind, body: &[u8]) -> Result<usize> {
     map.count_rows(kind, body);
     let schema = catalog.table(&map.name).ok_or_else(|| Error::internal("unknown table"))?;
-    let decoder =
-        RowDecoder::new(map, &schema, sql::charset_of_collation).map_err(Error::internal)?;
+    let decoder = RowDecoder::new(map, &schema).map_err(Error::internal)?;
     let counted = decoder.count_rows(kind, body);
     let mut batch = RowBatch::new(TableVersion { schema: schema.clone(), since: CommitTs::ZERO });
     decoder.decode(kind, body, CommitTs::ZERO, 0, &mut batch)?;

@@ -38,5 +38,5 @@ pub(super) async fn clean(args: Args) -> Result<ExitCode> {
     if mode == Mode::Delete {
         glue::sync_once(&config).await.map_err(|error| error.at("after the clean"))?;
     }
-    Ok(ExitCode::SUCCESS)
+    report.failure.map_or(Ok(ExitCode::SUCCESS), Err)
 }

@@ -7,7 +7,7 @@ use crate::{
     config::FeedConfig,
     lake,
     maintenance::compaction::{self, Compacted},
-    model::Result,
+    model::{Result, printable},
 };
 
 #[derive(clap::Args)]
@@ -27,6 +27,7 @@ pub(super) async fn compact(args: Args) -> Result<ExitCode> {
     let outcomes = compaction::compact(&store, config.memory_quota, &config.spool).await?;
     let (mut lines, mut failure) = (Vec::new(), None);
     for (table, outcome) in outcomes {
+        let table = printable(&table.to_string());
         lines.push(match outcome {
             Compacted::Folded { ts, rows } => {
                 format!("{table}: {rows} rows at {ts} ({})", ts.instant())

@@ -7,18 +7,17 @@ use std::{
 
 use indicatif::{HumanBytes, HumanCount, HumanDuration, ProgressBar};
 
-use crate::model::{CommitTs, Progress, TableName};
+use crate::model::{CommitTs, Progress, TableName, printable, some_of};
 
 const REDRAW: Duration = Duration::from_millis(500);
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 const BAR_WIDTH: usize = 10;
 
 pub(super) async fn report(progress: Arc<Progress>, terminal: ProgressBar) {
-    let period = if terminal.is_hidden() { LOG_INTERVAL } else { REDRAW };
     let (mut rows_before, mut snapshot_began) = (0, None);
     loop {
         let since = Instant::now();
-        tokio::time::sleep(period).await;
+        pause(&terminal).await;
         let rows = progress.rows_read.get();
         let rate = (rows - rows_before) as f64 / since.elapsed().as_secs_f64();
         let read = format!("{} | {} rows/s", counted(rows, "row"), HumanCount(rate as u64));
@@ -31,10 +30,8 @@ pub(super) async fn report(progress: Arc<Progress>, terminal: ProgressBar) {
             let files = files.map(|files| format!(" | {}", counted(files, "file")));
             format!("{read} | lag {}{}", lag(&progress), files.unwrap_or_default())
         };
-        if !terminal.is_hidden() {
-            terminal.set_message(line);
-        } else if rows != rows_before || is_snapshotting {
-            tracing::info!("{line}");
+        if !terminal.is_hidden() || rows != rows_before || is_snapshotting {
+            show(&terminal, line);
         }
         rows_before = rows;
     }
@@ -42,10 +39,37 @@ pub(super) async fn report(progress: Arc<Progress>, terminal: ProgressBar) {
 
 pub(super) async fn report_comparison(progress: Arc<Progress>, terminal: ProgressBar) {
     loop {
-        tokio::time::sleep(if terminal.is_hidden() { LOG_INTERVAL } else { REDRAW }).await;
+        pause(&terminal).await;
         let line = format!("{} of the source read", counted(progress.rows_read.get(), "row"));
-        if terminal.is_hidden() { tracing::info!("{line}") } else { terminal.set_message(line) }
+        show(&terminal, line);
     }
+}
+
+/// `expected` is what the lake has at most. A log's rows are not known beforehand.
+pub(super) async fn report_restore(progress: Arc<Progress>, expected: u64, terminal: ProgressBar) {
+    let started = Instant::now();
+    loop {
+        pause(&terminal).await;
+        let rows = progress.rows_read.get();
+        let mut line = counted(rows, "row");
+        if rows < expected {
+            line += &format!(", {}% of the lake's", rows * 100 / expected);
+        }
+        let rate = rows as f64 / started.elapsed().as_secs_f64();
+        line += &format!(" | {rate:.0} rows/s");
+        if let ts @ 1.. = progress.checkpoint_ts.get() {
+            line += &format!(" | at {:.3}", CommitTs(ts).instant());
+        }
+        show(&terminal, line);
+    }
+}
+
+async fn pause(terminal: &ProgressBar) {
+    tokio::time::sleep(if terminal.is_hidden() { LOG_INTERVAL } else { REDRAW }).await;
+}
+
+fn show(terminal: &ProgressBar, line: String) {
+    if terminal.is_hidden() { tracing::info!("{line}") } else { terminal.set_message(line) }
 }
 
 fn lag(progress: &Progress) -> String {
@@ -95,16 +119,7 @@ pub(super) fn counted(count: u64, noun: &str) -> String {
 }
 
 pub(super) fn listed(tables: &[TableName]) -> String {
-    const SHOWN: usize = 20;
-    let mut names =
-        Vec::from_iter(tables.iter().take(SHOWN).map(|name| printable(&name.to_string())));
-    names.extend((tables.len() > SHOWN).then(|| format!("and {} more", tables.len() - SHOWN)));
-    names.join(", ")
-}
-
-/// A name must not be able to steer the terminal.
-pub(super) fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
+    printable(&some_of(tables, 20))
 }
 
 pub(super) fn ts_with_time(ts: CommitTs) -> String {

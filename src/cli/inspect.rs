@@ -6,13 +6,13 @@ use indicatif::{HumanBytes, HumanCount};
 
 use super::{
     archive_arg::ArchiveArg,
-    display::{listed, printable, ts_with_time},
+    display::{listed, ts_with_time},
     print,
 };
 use crate::{
     config::{Format, StoreUri},
     lake::{Contents, TableContents, Totals},
-    model::{CommitTs, Error, Moved, Result},
+    model::{CommitTs, Error, Moved, Result, printable},
 };
 
 const QUERY_CHARS: usize = 60;

@@ -22,6 +22,7 @@ mod resnapshot;
 mod restore;
 mod run;
 mod serve;
+mod supervise;
 mod token_arg;
 mod verify;
 

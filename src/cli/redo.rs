@@ -6,7 +6,7 @@ use indicatif::ProgressBar;
 use serde_json::json;
 use tokio::runtime::Handle;
 
-use super::{print, run::supervise};
+use super::{print, supervise::supervise};
 use crate::{
     config::{FeedConfig, Foreign, RedoConfig, SourceUri, StoreUri},
     feed::{Backfill, Job, Start},

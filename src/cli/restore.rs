@@ -1,17 +1,16 @@
 //! `lakefeed restore`
 
-use std::{
-    path::PathBuf,
-    process::ExitCode,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Instant};
 
 use indicatif::ProgressBar;
 use tokio::runtime::Handle;
 
 use super::{
-    archive_arg::ArchiveArg, display::counted, feed_args::changefeed_id, print, run::stop_on_signal,
+    archive_arg::ArchiveArg,
+    display::{counted, report_restore},
+    feed_args::changefeed_id,
+    print,
+    supervise::stop_on_signal,
 };
 use crate::{
     config::{FeedConfig, RedoConfig, StoreUri},
@@ -19,7 +18,7 @@ use crate::{
         Feed,
         restore::{Plan, Request},
     },
-    model::{CommitTs, Error, Flag, Progress, Result, TableName},
+    model::{CommitTs, Error, Flag, Progress, Result, TableName, printable},
     sql::quote_name,
 };
 
@@ -100,14 +99,15 @@ pub(super) fn restore(args: Args, runtime: &Handle, terminal: &ProgressBar) -> R
     let feed = Feed::new(plan.job.clone(), runtime.clone(), progress.clone(), stop);
     let rows = plan.point.tables.iter().map(|table| table.rows).sum();
     let started = Instant::now();
-    let reporter = runtime.spawn(report(progress.clone(), rows, terminal.clone()));
+    let reporter = runtime.spawn(report_restore(progress.clone(), rows, terminal.clone()));
     let outcome = plan.carry_out(&feed);
     reporter.abort();
     terminal.finish_and_clear();
     for (view, create) in outcome? {
         let database = quote_name(&view.database);
         print(&format!(
-            "Not restored: the view {view}. Once the target has what it needs, run:\n  USE {database}; {create};"
+            "Not restored: the view {}. Once the target has what it needs, run:\n  USE {database}; {create};",
+            printable(&view.to_string())
         ))?;
     }
     let (rows, seconds) = (counted(progress.rows_published.get(), "row"), started.elapsed());
@@ -134,7 +134,7 @@ fn describe(plan: &Plan) -> Result<String> {
         same if same == *name => same.to_string(),
         other => format!("{name} as {other}"),
     };
-    let mut line = |line: String| lines.push(line);
+    let mut line = |line: String| lines.push(printable(&line));
     line(format!("From the lake, at ts {}:", point.ts.with_time()));
     for table in &point.tables {
         let ((origin, ts), rows) = (table.origin, counted(table.rows, "row"));
@@ -148,27 +148,4 @@ fn describe(plan: &Plan) -> Result<String> {
     plan.omissions.iter().for_each(|omission| line(format!("  {omission}")));
     plan.resumes_at.iter().for_each(|ts| line(format!("Resuming an earlier run, from ts {ts}")));
     Ok(lines.join("\n"))
-}
-
-/// `expected` is what the lake has at most. A log's rows are not known beforehand.
-async fn report(progress: Arc<Progress>, expected: u64, terminal: ProgressBar) {
-    let period = Duration::from_millis(if terminal.is_hidden() { 10_000 } else { 500 });
-    let started = Instant::now();
-    loop {
-        tokio::time::sleep(period).await;
-        let rows = progress.rows_read.get();
-        let mut line = counted(rows, "row");
-        if rows < expected {
-            line += &format!(", {}% of the lake's", rows * 100 / expected);
-        }
-        let rate = rows as f64 / started.elapsed().as_secs_f64();
-        line += &format!(" | {rate:.0} rows/s");
-        if let ts @ 1.. = progress.checkpoint_ts.get() {
-            line += &format!(" | at {:.3}", CommitTs(ts).instant());
-        }
-        match terminal.is_hidden() {
-            true => tracing::info!("{line}"),
-            false => terminal.set_message(line),
-        }
-    }
 }

@@ -1,21 +1,13 @@
 //! `lakefeed run`
 
-use std::{process::ExitCode, sync::Arc, time::Instant};
+use std::process::ExitCode;
 
 use clap::ArgGroup;
-use futures::FutureExt;
 use indicatif::ProgressBar;
-use tokio::{
-    runtime::Handle,
-    signal::unix::{SignalKind, signal},
-    sync::oneshot,
-};
+use tokio::runtime::Handle;
 
-use super::{FAILED, display, feed_args::FeedArgs, listen_args::ListenArgs, print};
-use crate::{
-    feed::{Feed, Job},
-    model::{Error, Flag, Progress, Result},
-};
+use super::{feed_args::FeedArgs, listen_args::ListenArgs, supervise::supervise};
+use crate::{feed::Feed, model::Result};
 
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("guard").multiple(true).requires("metrics_addr")
@@ -52,59 +44,4 @@ async fn expose(listen: ListenArgs, address: String, id: String, feed: &Feed) ->
 #[cfg(not(feature = "server"))]
 async fn expose(_: ListenArgs, _: String, _: String, _: &Feed) -> Result<()> {
     Err(super::listen_args::not_built("--metrics-addr"))
-}
-
-/// Shows progress and heeds signals while `work` runs, and then prints a summary.
-pub(super) fn supervise(
-    job: Job,
-    runtime: &Handle,
-    terminal: &ProgressBar,
-    work: impl FnOnce(&Feed) -> Result<()>,
-) -> Result<()> {
-    let (progress, stop) = (Arc::new(Progress::default()), Arc::new(Flag::default()));
-    stop_on_signal(runtime, stop.clone())?;
-    let feed = Feed::new(job, runtime.clone(), progress.clone(), stop);
-
-    let started = Instant::now();
-    let reporter = runtime.spawn(display::report(progress.clone(), terminal.clone()));
-    let outcome = work(&feed);
-    reporter.abort();
-    terminal.finish_and_clear();
-
-    let summary = display::summary(&progress, started.elapsed());
-    match outcome {
-        Ok(()) => print(&summary),
-        Err(error) => {
-            if progress.rows_published.get() > 0 {
-                tracing::info!("{summary}");
-            }
-            Err(error)
-        }
-    }
-}
-
-pub(super) fn stop_on_signal(runtime: &Handle, stop: Arc<Flag>) -> Result<()> {
-    let signalled = signalled(runtime)?;
-    runtime.spawn(signalled.map(move |()| stop.raise()));
-    Ok(())
-}
-
-/// Completes at the first signal. A second exits at once, which is as safe as any other crash.
-pub(super) fn signalled(runtime: &Handle) -> Result<impl Future<Output = ()> + use<>> {
-    let (first, signalled) = oneshot::channel();
-    let _context = runtime.enter();
-    let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::internal)?;
-    let mut terminate = signal(SignalKind::terminate()).map_err(Error::internal)?;
-    runtime.spawn(async move {
-        let mut next =
-            async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
-        next().await;
-        tracing::info!(
-            "stopping once what has been read is published; signal again to exit at once"
-        );
-        let _ = first.send(());
-        next().await;
-        std::process::exit(FAILED.into());
-    });
-    Ok(signalled.map(drop))
 }

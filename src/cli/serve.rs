@@ -67,7 +67,7 @@ pub(super) fn serve(args: Args, runtime: &Handle) -> Result<ExitCode> {
         state,
         set_log_level: Box::new(super::logging::set_level),
     };
-    let stop = super::run::signalled(runtime)?;
+    let stop = super::supervise::signalled(runtime)?;
     runtime.block_on(server::serve(options, stop)).map(|()| ExitCode::SUCCESS)
 }
 

@@ -1,5 +1,5 @@
-//! The token that a server requires and its clients send. No flag takes the token itself, since
-//! other users can read a command line.
+//! The token that a server requires and its clients send. It comes from a file or a variable, since
+//! other users can read a command line. Only TiCDC's `changefeed --password` takes it directly.
 
 use std::{env, path::PathBuf};
 

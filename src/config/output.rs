@@ -55,12 +55,16 @@ impl Default for Output {
 impl Output {
     /// Whether the files show which row an update changed, even if it changed the key.
     pub(crate) fn keeps_old_keys(&self) -> bool {
-        !self.raw_change_event
-            || match &self.format {
-                Format::Csv(csv) => csv.output_old_value,
-                Format::CanalJson(_) => true,
-                Format::Parquet(parquet) => parquet.output_old_value,
-            }
+        !self.raw_change_event || self.has_old_rows()
+    }
+
+    /// Whether an update is written with the row as it was.
+    pub(crate) fn has_old_rows(&self) -> bool {
+        match &self.format {
+            Format::Csv(csv) => csv.output_old_value,
+            Format::CanalJson(_) => true,
+            Format::Parquet(parquet) => parquet.output_old_value,
+        }
     }
 
     /// Whether two values of that type can be written alike, since clocks go back after `since`.

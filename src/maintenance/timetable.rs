@@ -135,5 +135,8 @@ async fn compact(store: &Store, config: &FeedConfig) -> Result<()> {
 async fn clean(store: &Store, config: &FeedConfig, name: &str) -> Result<()> {
     let report = clean::clean(store, config, Mode::Delete).await?;
     tracing::info!("{name} is done. {report}");
-    if report.has_removed() { glue::sync_once(config).await } else { Ok(()) }
+    if report.has_removed() {
+        glue::sync_once(config).await?;
+    }
+    report.failure.map_or(Ok(()), Err)
 }

@@ -19,6 +19,7 @@ mod time;
 mod value;
 mod version_cache;
 mod versioned;
+mod wording;
 
 pub(crate) use batch::{Change, Op, Row, RowBatch};
 pub(crate) use charset::Charset;
@@ -49,3 +50,4 @@ pub(crate) use time::{CommitTs, RowId};
 pub(crate) use value::{Date, DateTime, Time, Timestamp, Value};
 pub(crate) use version_cache::VersionCache;
 pub(crate) use versioned::Versioned;
+pub(crate) use wording::{printable, some_of};

@@ -130,7 +130,7 @@ impl Progress {
 impl Progress {
     /// As [`Self::lag`], for the redo log.
     pub(crate) fn redo_lag(&self) -> Option<Duration> {
-        self.lag_of(Some(CommitTs(self.resolved_ts.get())).filter(|ts| *ts > CommitTs::ZERO)?)
+        self.lag_of(CommitTs(self.resolved_ts.get()).unless_zero()?)
     }
 
     pub(crate) fn retention(&self) -> Option<Duration> {

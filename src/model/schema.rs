@@ -214,13 +214,26 @@ pub(crate) enum ColumnType {
 type ShapeName = &'static str;
 
 fn known_shape<'de, D: Deserializer<'de>>(from: D) -> Result<ShapeName, D::Error> {
-    const SHAPES: &str = "geometry point linestring polygon multipoint multilinestring \
-        multipolygon geometrycollection";
     let name = String::deserialize(from)?;
-    SHAPES.split(' ').find(|shape| *shape == name).ok_or_else(|| de::Error::custom("unknown shape"))
+    ColumnType::SHAPES
+        .into_iter()
+        .find(|shape| *shape == name)
+        .ok_or_else(|| de::Error::custom("unknown shape"))
 }
 
 impl ColumnType {
+    /// Of geometry columns, in the order of the binlog's codes.
+    pub(crate) const SHAPES: [&str; 8] = [
+        "geometry",
+        "point",
+        "linestring",
+        "polygon",
+        "multipoint",
+        "multilinestring",
+        "multipolygon",
+        "geometrycollection",
+    ];
+
     /// Whether values are arbitrary bytes rather than UTF-8.
     pub(crate) fn is_binary(&self) -> bool {
         matches!(

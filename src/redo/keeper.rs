@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     lake::{Log, Resume, Settings, WriterId},
-    model::{Error, Position, Result, StoredPosition, hash_of},
+    model::{Error, Position, Result, StoredPosition, clock, hash_of},
     store::Store,
 };
 
@@ -182,7 +182,7 @@ impl Keeper {
     /// Returns whether anything changed.
     fn follow_sink(&self, state: &mut State) -> bool {
         let before = (state.checkpoint_ts, state.start);
-        let now = jiff::Timestamp::now().as_millisecond() as u64;
+        let now = clock::unix_millis();
         let retention = self.retention.as_millis() as u64;
         if let Some((checkpoint_ts, floor)) = self.tail.delivered() {
             state.checkpoint_ts = state.checkpoint_ts.max(Some(checkpoint_ts));

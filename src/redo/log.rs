@@ -129,7 +129,7 @@ impl Head {
             _ if ts > self.resolved_ts() => "use an earlier time, or a newer copy of the log",
             _ => return Ok(()),
         };
-        let cause = format!("ts {ts} ({:.3}) is outside the log: {}", ts.instant(), self.range());
+        let cause = format!("ts {} is outside the log: {}", ts.with_time(), self.range());
         Err(Error::needs_person(cause, remedy))
     }
 
@@ -140,12 +140,11 @@ impl Head {
 
     /// For messages.
     pub(super) fn range(&self) -> String {
-        let show = |ts: CommitTs| format!("{ts} ({:.3})", ts.instant());
         format!(
             "the redo log in {} holds what came after ts {}, up to ts {}",
             self.store,
-            show(self.start_ts()),
-            show(self.resolved_ts())
+            self.start_ts().with_time(),
+            self.resolved_ts().with_time()
         )
     }
 }

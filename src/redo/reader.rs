@@ -51,7 +51,10 @@ impl<'a> Reader<'a> {
         outlet: &'a dyn Outlet,
     ) -> Result<Self> {
         let finished = reading.marks.iter().map(|mark| {
-            Ok((Ended::deserialize(&mark.choice).map_err(|_| unreadable())?.snapshot, mark.serial))
+            let ended = Ended::deserialize(&mark.choice)
+                .ok()
+                .filter(|ended| ended.format_version == VERSION);
+            Ok((ended.ok_or_else(unreadable)?.snapshot, mark.serial))
         });
         let mut reader = Self {
             head: source.head.clone(),

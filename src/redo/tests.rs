@@ -291,7 +291,7 @@ impl World {
 }
 
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("LAKEFEED_TEST_SEEDS").map_or(150, |count| count.parse().unwrap())
+    0..std::env::var("LAKEFEED_TEST_REDO_SEEDS").map_or(150, |count| count.parse().unwrap())
 }
 
 #[test]

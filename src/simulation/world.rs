@@ -27,7 +27,7 @@ use crate::{
     config::{
         CanalOptions, CsvOptions, DateSeparator, FeedConfig, Format, LayoutStyle, Output, Schedule,
     },
-    lake::{Contents, Totals},
+    lake::{Contents, Retention, Totals},
     maintenance::{
         clean::{self, Mode},
         compaction::{self, Compacted},
@@ -84,6 +84,15 @@ pub(super) fn simulate<T>(seed: u64, story: impl Future<Output = T>) -> T {
     })
 }
 
+/// The checker lets any be deleted, as it does not read which are on record.
+async fn require_base_images(world: &World, store: &Store) {
+    for file in Retention::read(store).await.unwrap().bases.iter().flat_map(|base| &base.files) {
+        if !lock(&world.bucket).objects.contains_key(&file.path) {
+            world.fail("a base image", &Error::internal(format!("{} is gone", file.path)));
+        }
+    }
+}
+
 pub(super) fn run(seed: u64, defect: Option<Defect>) -> Outcome {
     let mut dice = Rng::with_seed(seed);
     let (compacts, expires) = (dice.u8(..6) == 0, dice.u8(..3) == 0);
@@ -100,6 +109,7 @@ pub(super) fn run(seed: u64, defect: Option<Defect>) -> Outcome {
         finish(janitors).await;
         let store = world.link(Fate::default()).store();
         let last = upkeep.once(&store, true).await.and(Contents::read(&store).await);
+        require_base_images(&world, &store).await;
         let totals = last.map(|lake| lake.tables.iter().map(|table| table.totals).sum::<Totals>());
         (
             left_out,
@@ -331,7 +341,7 @@ impl Upkeep {
             }
         }
         if self.expires {
-            clean::clean(store, &config, Mode::Delete).await?;
+            clean::clean(store, &config, Mode::Delete).await?.failure.map_or(Ok(()), Err)?;
         }
         Ok(())
     }

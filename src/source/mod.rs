@@ -7,6 +7,7 @@ mod finding;
 #[cfg(feature = "kafka")]
 pub(crate) mod kafka;
 pub(crate) mod lake;
+mod schema_file;
 mod scope;
 pub(crate) mod stored;
 pub(crate) mod ticdc;

@@ -1,6 +1,6 @@
 //! The ways in which a masked value could still get out, and what routes and masks lose.
 
-use std::sync::Arc;
+use std::{slice, sync::Arc};
 
 use super::{
     Transform,
@@ -53,7 +53,13 @@ impl Transform {
         }
         let cause =
             format!("the mask of {:?} matches no table that is known so far", rule.mask.matcher);
-        let is_named = |name: &str| rule.mask.columns.iter().any(|c| c.eq_ignore_ascii_case(name));
+        // That a table has some column is no sign that it was meant.
+        let telling =
+            rule.mask.columns.iter().filter(|text| *text != "*" && !text.starts_with('!'));
+        let telling = telling.map(|pattern| ColumnFilter::new(slice::from_ref(pattern)));
+        let telling = telling.collect::<Result<Vec<_>>>()?;
+        let is_named =
+            |name| rule.columns.includes(name) && telling.iter().any(|one| one.includes(name));
         for schema in tables {
             let methods = self.masks.methods(&schema.name, schema.columns.iter().map(|c| &*c.name));
             let mut clear =
@@ -189,7 +195,7 @@ impl Transform {
 /// Each pattern must match some column, exported or not.
 fn require_columns(rule: &MaskRule, tables: &[&TableSchema]) -> Result<()> {
     for pattern in rule.mask.columns.iter().filter(|pattern| !pattern.starts_with('!')) {
-        let filter = ColumnFilter::new(std::slice::from_ref(pattern))?;
+        let filter = ColumnFilter::new(slice::from_ref(pattern))?;
         let is_exported =
             |table: &&TableSchema| table.columns.iter().any(|c| filter.includes(&c.name));
         let is_defined =

@@ -44,7 +44,7 @@ impl Shaper {
         tables: Option<Vec<Arc<TableSchema>>>,
         ts: CommitTs,
     ) -> Result<()> {
-        let since = Some(ts).filter(|ts| tables.is_some() && *ts != CommitTs::ZERO);
+        let since = ts.unless_zero().filter(|_| tables.is_some());
         self.ledger = match transform.reshapes() {
             true => self.ledger.resettled(&transform, tables, since)?,
             false => Ledger::default(),

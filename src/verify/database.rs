@@ -7,7 +7,7 @@ use crate::{
     config::ServerUri,
     model::{CommitTs, Error, Result, RowBatch, RowId, TableName, TableSchema, TableVersion},
     mysql::{Connection, SelectDecoder},
-    sql::{Catalog, Dialect, quote_text},
+    sql::{Catalog, Definition, Dialect, quote_text},
 };
 
 const BATCH_BYTES: usize = 128 << 10;
@@ -15,6 +15,8 @@ const BATCH_BYTES: usize = 128 << 10;
 pub(super) struct Database {
     uri: ServerUri,
     pub(super) dialect: Dialect,
+    /// Whether it takes table names that differ only in letter case for one.
+    pub(super) folds_names: bool,
     idle: Mutex<Vec<Connection>>,
 }
 
@@ -28,7 +30,7 @@ pub(super) struct Table {
 
 impl Table {
     pub(super) fn new(schema: Arc<TableSchema>) -> Result<Self> {
-        let is_versioned = schema.create_statement.contains(" WITH SYSTEM VERSIONING");
+        let is_versioned = Definition::is_system_versioned(&schema);
         let history = if is_versioned { " FOR SYSTEM_TIME ALL" } else { "" };
         Ok(Self { decoder: SelectDecoder::new(&schema)?, schema, history })
     }
@@ -36,14 +38,16 @@ impl Table {
 
 impl Database {
     pub(super) fn new(uri: &ServerUri) -> Result<Self> {
-        let connection = Connection::open(uri)?;
+        let mut connection = Connection::open(uri)?;
+        let folds_names =
+            connection.query("SELECT 1 FROM DUAL WHERE @@lower_case_table_names")?.len() == 1;
         let version = connection.version();
         let dialect = Dialect {
             mariadb: version.mariadb,
             version: version.number,
             lower_case_table_names: 0,
         };
-        Ok(Self { uri: uri.clone(), dialect, idle: Mutex::new(vec![connection]) })
+        Ok(Self { uri: uri.clone(), dialect, folds_names, idle: Mutex::new(vec![connection]) })
     }
 
     /// A connection on which `work` has failed is not used again.

@@ -10,6 +10,7 @@ mod audit;
 mod changes;
 mod checksum;
 mod database;
+mod json;
 mod lag;
 mod pair;
 mod pairing;

@@ -71,7 +71,7 @@ impl Picker {
         {
             let value = row.get(*column);
             let tidied = match value {
-                Value::Bytes(text) if *is_loose_json => tidy_json(text),
+                Value::Bytes(text) if *is_loose_json => super::json::tidy(text),
                 _ => None,
             };
             row_codec::write(out, tidied.as_deref().map_or(value, Value::Bytes));
@@ -228,13 +228,6 @@ fn with_columns(schema: &TableSchema, columns: Vec<Column>, key_length: usize) -
     let handle_key = (0..key_length).collect();
     TableSchema { columns, handle_key, primary_key, unique_columns, logged, ..schema.clone() }
         .into()
-}
-
-/// With its keys sorted and no spaces. Nothing if it is not JSON.
-fn tidy_json(text: &[u8]) -> Option<Vec<u8>> {
-    let mut document: serde_json::Value = serde_json::from_slice(text).ok()?;
-    document.sort_all_objects();
-    serde_json::to_vec(&document).ok()
 }
 
 pub(super) fn mismatch(cause: impl Into<String>) -> Error {

@@ -70,13 +70,19 @@ impl<'t> Pairing<'t> {
                 .map(|(name, _)| name.clone())
                 .collect(),
         };
+        let folds_names = matches!(&target.end, End::Server(database) if database.folds_names);
+        let fold = |name: &TableName| match folds_names {
+            true => TableName::new(name.database.to_lowercase(), name.table.to_lowercase()),
+            false => name.clone(),
+        };
+        let in_target = BTreeSet::from_iter(target_tables.iter().map(fold));
+        let in_source = BTreeSet::from_iter(routed.keys().chain(&source_tables).map(fold));
         // A server may well have other databases than those that it is fed.
-        let databases: BTreeSet<_> = routed.keys().map(|name| &name.database).collect();
+        let databases = BTreeSet::from_iter(routed.keys().map(|name| fold(name).database));
         let is_stray = |name: &&TableName| {
             is_wanted(name)
-                && databases.contains(&name.database)
-                && !routed.contains_key(name)
-                && !source_tables.contains(name)
+                && databases.contains(&fold(name).database)
+                && !in_source.contains(&fold(name))
         };
         problems.extend(
             target_tables
@@ -91,7 +97,7 @@ impl<'t> Pairing<'t> {
             if !shards.iter().any(|(schema, _)| is_wanted(&schema.name)) {
                 continue;
             }
-            let pair = match target_tables.contains(&name) {
+            let pair = match in_target.contains(&fold(&name)) {
                 true => pair(request, source, target, shards),
                 false => Err(mismatch("the target has no such table")),
             };

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::model::TableName;
+use crate::model::{TableName, printable};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -84,8 +84,9 @@ impl TableReport {
 impl fmt::Display for TableReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { name, rows, missing, extra, changed, stale, in_flight, .. } = self;
+        let name = printable(&name.to_string());
         if let Some(problem) = &self.problem {
-            return writeln!(f, "{name}: NOT COMPARED: {problem}");
+            return writeln!(f, "{name}: NOT COMPARED: {}", printable(problem));
         }
         match self.is_equal() {
             true => write!(f, "{name}: equal (rows: {rows}")?,
@@ -103,9 +104,9 @@ impl fmt::Display for TableReport {
             let key = key
                 .iter()
                 .map(|(name, value)| format!("{name} = {}", value.as_str().unwrap_or_default()));
-            write!(f, "  {kind}: {}", key.collect::<Vec<_>>().join(", "))?;
+            write!(f, "  {kind}: {}", printable(&key.collect::<Vec<_>>().join(", ")))?;
             if !columns.is_empty() {
-                write!(f, " (in {})", columns.join(", "))?;
+                write!(f, " (in {})", printable(&columns.join(", ")))?;
             }
             writeln!(f)?;
         }

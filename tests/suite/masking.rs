@@ -147,12 +147,16 @@ fn a_value_that_would_get_out_stops_the_feed(flavor: Flavor) {
     for (config, words) in [
         (mask("d.t", "'mail', 'phnoe'", "hash"), "'phnoe' in the mask"),
         (mask("d.tt", "'mail'", "hash"), "`d`.`t` has `mail` unmasked"),
+        (mask("d.tt", "'ma*'", "hash"), "`d`.`t` has `mail` unmasked"),
+        (mask("d.tt", "'/^mai/'", "hash"), "`d`.`t` has `mail` unmasked"),
         (mask("d.t", "'id'", "redact"), "the key column `id`"),
     ] {
         let lake = Lake::local();
         feed(&lake, &config).try_catch_up().refused(2, &[words]);
         assert!(lake.read().objects.is_empty());
     }
+    let log = feed(&Lake::local(), &mask("d.later", "'*'", "hash")).catch_up().stderr;
+    assert!(log.contains("matches no table that is known so far"), "{log}");
 
     let config = mask("d.t", "'mail'", "encrypt");
     for (statement, table, words) in [

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::model::TableName;
+use crate::model::{TableName, printable};
 
 /// A warning names this many of the tables that it is about.
 const TABLES_NAMED: usize = 3;
@@ -26,7 +26,7 @@ impl Script {
     pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
         self.warnings.iter().map(|(warning, tables)| {
             let named: Vec<_> = tables.iter().take(TABLES_NAMED).map(ToString::to_string).collect();
-            one_line(&match tables.len() {
+            printable(&match tables.len() {
                 0 => warning.clone(),
                 1..=TABLES_NAMED => format!("{}: {warning}", named.join(", ")),
                 all => format!("{} and {} more: {warning}", named.join(", "), all - TABLES_NAMED),
@@ -43,7 +43,7 @@ impl Script {
     /// The full stop matters: in Spark, a backslash at the end would carry the comment on. Some
     /// clients split a script at every semicolon.
     pub(super) fn comment(&mut self, text: &str) {
-        self.lines.push(format!("-- {}.", one_line(text).replace(';', ",")));
+        self.lines.push(format!("-- {}.", printable(text).replace(';', ",")));
     }
 
     /// About the table that was begun last, or else the whole lake.
@@ -69,9 +69,4 @@ impl Script {
             self.extend([format!("DROP TABLE IF EXISTS {table}"), create]);
         }
     }
-}
-
-/// A name must not be able to end a comment, or steer the terminal.
-fn one_line(text: &str) -> String {
-    text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'), "\u{fffd}")
 }

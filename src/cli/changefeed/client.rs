@@ -6,9 +6,9 @@ use reqwest::{Certificate, Identity, Method, StatusCode, Url, redirect::Policy};
 use serde_json::Value;
 
 use crate::{
-    cli::{display::printable, token_arg::TokenArg},
+    cli::token_arg::TokenArg,
     config::{Secret, read_text_file},
-    model::{Error, Result, root_cause},
+    model::{Error, Result, printable, root_cause},
 };
 
 /// A new feed's ends are checked before the answer, and a pause waits for a flush.

@@ -8,12 +8,8 @@ use std::process::ExitCode;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{
-    confirm::confirm,
-    display::{printable, ts_with_time},
-    print,
-};
-use crate::model::{CommitTs, Result, clock};
+use super::{confirm::confirm, display::ts_with_time, print};
+use crate::model::{CommitTs, Result, clock, printable};
 use client::{Client, ServerArgs};
 use fields::{Beginning, Changeable};
 

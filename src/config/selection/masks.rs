@@ -72,7 +72,7 @@ pub(crate) struct Masks(Arc<[MaskRule]>);
 pub(crate) struct MaskRule {
     pub(crate) mask: Mask,
     pub(crate) matcher: TableFilter,
-    columns: ColumnFilter,
+    pub(crate) columns: ColumnFilter,
 }
 
 impl Masks {

@@ -51,17 +51,17 @@ pub(crate) async fn clean(store: &Store, config: &FeedConfig, mode: Mode) -> Res
     if let Some(days) = config.upkeep.expiration_days {
         expire(store, &mut history, config, days, &limits, &mut report).await?;
     }
-    let mut failure = None;
     if config.upkeep.merges {
         if mode == Mode::Delete && history.retention.handover.is_none() {
             finish(store, &mut history, config, &mut report).await?;
         }
-        failure = merge::merge_closed_days(store, &mut history, &limits, &mut report).await?;
+        report.failure =
+            merge::merge_closed_days(store, &mut history, &limits, &mut report).await?;
     }
     if mode == Mode::Delete {
         finish(store, &mut history, config, &mut report).await?;
     }
-    failure.map_or(Ok(report), Err)
+    Ok(report)
 }
 
 /// Makes the lake remember the config's archive, if that is its own in another place. Any other is

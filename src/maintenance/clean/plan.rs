@@ -12,7 +12,7 @@ use super::{
 use crate::{
     lake::{BaseImage, History, Need, Retention},
     maintenance::compaction::IMAGES_KEPT,
-    model::{CommitTs, Result, TableName},
+    model::{CommitTs, Result, TableName, some_of},
     store::Store,
 };
 
@@ -111,14 +111,14 @@ impl Plan {
             self.warnings.push(format!(
                 "the lake will no longer hold whole tables: no base image has the expiring rows \
                  of {}; {HOW_TO_STAY_WHOLE}",
-                some_of(&broken)
+                some_of(&broken, TABLES_NAMED)
             ));
         }
         if !waiting.is_empty() {
             self.warnings.push(format!(
                 "old days of {} stay, since no base image has their rows yet; `lakefeed compact` \
                  makes one, or says why it cannot",
-                some_of(waiting)
+                some_of(waiting, TABLES_NAMED)
             ));
         }
     }
@@ -152,12 +152,4 @@ impl Plan {
 
 pub(super) fn days_before(ts: CommitTs, days: u32) -> CommitTs {
     CommitTs::from_millis(ts.millis().saturating_sub(u64::from(days) * DAY_MILLIS))
-}
-
-fn some_of(tables: &BTreeSet<&TableName>) -> String {
-    let named: Vec<_> = tables.iter().take(TABLES_NAMED).map(ToString::to_string).collect();
-    match tables.len() - named.len() {
-        0 => named.join(", "),
-        more => format!("{} and {more} more", named.join(", ")),
-    }
 }

@@ -9,12 +9,15 @@ use super::{Mode, plan::Plan, table_day::TableDay};
 use crate::{
     config::{DateSeparator, Upkeep},
     lake::{BaseImage, History, Totals},
+    model::Error,
 };
 
 /// It displays as a summary.
 pub(crate) struct Report {
     /// Directories, of days and of base images.
     pub(crate) removed: Vec<String>,
+    /// Why a day could not be merged. All else was done.
+    pub(crate) failure: Option<Error>,
     pub(super) mode: Mode,
     pub(super) merging: Merging,
     /// Until then, the files of days that have moved are left to their readers.
@@ -44,6 +47,7 @@ impl Report {
     pub(super) fn new(history: &History, upkeep: &Upkeep, mode: Mode) -> Self {
         Self {
             removed: Vec::new(),
+            failure: None,
             mode,
             merging: Merging::default(),
             waits_until: None,

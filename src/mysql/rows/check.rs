@@ -1,17 +1,14 @@
 //! Compares a table map with the tracked schema, so that drift stops the feed.
 
-use super::{CharsetOfCollation, TableMap, storage::Storage, table_map::MappedColumn};
+use super::{TableMap, storage::Storage, table_map::MappedColumn};
 use crate::{
     model::{Charset, Column, ColumnType, TableSchema},
     mysql::{decode_text, version::Dialect},
+    sql::{charset_of_collation, same_name},
 };
 
 /// The storage of each logged column, completed with what only the schema knows.
-pub(super) fn storages(
-    map: &TableMap,
-    schema: &TableSchema,
-    charset_of: CharsetOfCollation,
-) -> Result<Vec<Storage>, String> {
+pub(super) fn storages(map: &TableMap, schema: &TableSchema) -> Result<Vec<Storage>, String> {
     if let Some(code) = map.unknown_type {
         let position = map.columns.len() + 1;
         return Err(format!("column {position} has type code {code}, which lakefeed cannot read"));
@@ -26,7 +23,7 @@ pub(super) fn storages(
     let storage = |(index, (mapped, slot)): (usize, (&MappedColumn, &Option<usize>))| match slot {
         Some(slot) => {
             let column = &schema.columns[*slot];
-            compare(mapped, column, map.dialect, charset_of).map_err(|(logged, tracked)| {
+            compare(mapped, column, map.dialect).map_err(|(logged, tracked)| {
                 let name = &column.name;
                 format!("column `{name}` is {logged} in the binlog, but {tracked} in the schema")
             })
@@ -52,11 +49,10 @@ fn compare(
     mapped: &MappedColumn,
     column: &Column,
     dialect: Dialect,
-    charset_of: CharsetOfCollation,
 ) -> Result<Storage, Difference> {
     use ColumnType as T;
-    if let Some(name) = &mapped.name {
-        same(name.to_lowercase(), column.name.to_lowercase(), |name| format!("named `{name}`"))?;
+    if let Some(name) = mapped.name.as_ref().filter(|name| !same_name(name, &column.name)) {
+        return Err((format!("named `{name}`"), format!("named `{}`", column.name)));
     }
     let storage = expected_storage(&column.ty, mapped.storage, dialect);
     if !storage.is_old_temporal() {
@@ -65,7 +61,7 @@ fn compare(
     let say = |yes: &'static str, no: &'static str| move |is| if is { yes } else { no }.to_owned();
     same(mapped.nullable, column.nullable, say("nullable", "NOT NULL"))?;
 
-    let logged_charset = mapped.collation.and_then(charset_of);
+    let logged_charset = mapped.collation.and_then(charset_of_collation);
     let same_charset = |tracked: Charset| {
         same(logged_charset.unwrap_or(tracked), tracked, |charset| charset.name().to_owned())
     };

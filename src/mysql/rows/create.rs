@@ -1,31 +1,31 @@
 //! Writes the CREATE TABLE that a table map with full metadata describes.
 
-use super::{CharsetOfCollation, TableMap, storage::Storage, table_map::MappedColumn};
-use crate::{model::Charset, mysql::decode_text};
+use super::{TableMap, storage::Storage, table_map::MappedColumn};
+use crate::{
+    model::Charset,
+    mysql::decode_text,
+    sql::{charset_of_collation, quote_name},
+};
 
 /// For the default `sql_mode`, without the database's name.
-pub(super) fn statement(map: &TableMap, charset_of: CharsetOfCollation) -> Option<String> {
+pub(super) fn statement(map: &TableMap) -> Option<String> {
     let mut parts = Vec::new();
     for column in &map.columns {
-        let name = quoted(column.name.as_ref()?);
-        let ty = column_type(column, column.collation.and_then(charset_of))?;
+        let name = quote_name(column.name.as_ref()?);
+        let ty = column_type(column, column.collation.and_then(charset_of_collation))?;
         let null = if column.nullable { "NULL" } else { "NOT NULL" };
         let invisible = if column.invisible { " INVISIBLE" } else { "" };
         parts.push(format!("{name} {ty} {null}{invisible}"));
     }
     let key_part = |&(column, prefix): &(usize, u64)| {
-        let name = quoted(map.columns[column].name.as_ref()?);
+        let name = quote_name(map.columns[column].name.as_ref()?);
         Some(if prefix == 0 { name } else { format!("{name}({prefix})") })
     };
     let key: Vec<_> = map.primary_key.iter().map(key_part).collect::<Option<_>>()?;
     if !key.is_empty() {
         parts.push(format!("PRIMARY KEY ({})", key.join(",")));
     }
-    Some(format!("CREATE TABLE {} (\n  {}\n)", quoted(&map.name.table), parts.join(",\n  ")))
-}
-
-fn quoted(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
+    Some(format!("CREATE TABLE {} (\n  {}\n)", quote_name(&map.name.table), parts.join(",\n  ")))
 }
 
 fn column_type(column: &MappedColumn, charset: Option<Charset>) -> Option<String> {

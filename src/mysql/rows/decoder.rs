@@ -1,7 +1,7 @@
 //! Decodes rows events by a plan that is made once for each table version.
 
 use super::{
-    CharsetOfCollation, RowsEvent, RowsKind, TableMap, check,
+    RowsEvent, RowsKind, TableMap, check,
     event::{Layout, Present, bit},
     malformed, mariadb,
     storage::{Extent, Storage},
@@ -142,12 +142,8 @@ pub(crate) struct RowDecoder {
 
 impl RowDecoder {
     /// Fails, with a clause that names the column and both sides, if the map contradicts the schema.
-    pub(crate) fn new(
-        map: &TableMap,
-        schema: &TableSchema,
-        charset_of_collation: CharsetOfCollation,
-    ) -> Result<Self, String> {
-        let storages = check::storages(map, schema, charset_of_collation)?;
+    pub(crate) fn new(map: &TableMap, schema: &TableSchema) -> Result<Self, String> {
+        let storages = check::storages(map, schema)?;
         let (mut steps, mut names, mut json_before) = (Vec::new(), Vec::new(), 0);
         for (&storage, slot) in storages.iter().zip(&schema.logged) {
             let column = slot.map(|slot| &schema.columns[slot]);

@@ -1,21 +1,13 @@
 //! The optional fields at the end of a table map. Each lists one fact for one kind of column.
 
 use super::{TableMap, storage::Storage, table_map::MappedColumn};
-use crate::mysql::{
-    cursor::{Cursor, Malformed, Parsed, ensure},
-    version::Dialect,
+use crate::{
+    model::ColumnType,
+    mysql::{
+        cursor::{Cursor, Malformed, Parsed, ensure},
+        version::Dialect,
+    },
 };
-
-const SHAPES: [&str; 8] = [
-    "geometry",
-    "point",
-    "linestring",
-    "polygon",
-    "multipoint",
-    "multilinestring",
-    "multipolygon",
-    "geometrycollection",
-];
 
 pub(super) fn read(mut fields: Cursor<'_>, map: &mut TableMap) -> Parsed<()> {
     use Storage::*;
@@ -115,7 +107,7 @@ fn members(field: &mut Cursor<'_>, column: &mut MappedColumn) -> Parsed<()> {
 }
 
 fn shape(field: &mut Cursor<'_>, column: &mut MappedColumn) -> Parsed<()> {
-    field.packed_length().map(|code| column.shape = SHAPES.get(code).copied())
+    field.packed_length().map(|code| column.shape = ColumnType::SHAPES.get(code).copied())
 }
 
 fn dimensions(field: &mut Cursor<'_>, column: &mut MappedColumn) -> Parsed<()> {

@@ -16,9 +16,7 @@ pub(crate) use event::{RowsKind, rows_table_id};
 pub(crate) use select::SelectDecoder;
 pub(crate) use table_map::{TableMap, table_id};
 
-use crate::model::{Charset, Error, READ_AFRESH};
-
-type CharsetOfCollation = fn(u16) -> Option<Charset>;
+use crate::model::{Error, READ_AFRESH};
 
 fn malformed(what: impl std::fmt::Display) -> Error {
     Error::needs_person(

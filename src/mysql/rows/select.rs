@@ -11,6 +11,7 @@ use crate::{
         json,
         temporal::{UNIT, checked_date, checked_datetime, checked_time},
     },
+    sql::quote_name,
 };
 
 /// How to read one column's text.
@@ -50,7 +51,7 @@ impl SelectDecoder {
         }
         let (mut expressions, mut steps, mut names) = (Vec::new(), Vec::new(), Vec::new());
         for column in &schema.columns {
-            let name = format!("`{}`", column.name.replace('`', "``"));
+            let name = quote_name(&column.name);
             expressions.push(match column.ty {
                 // A bare FLOAT is printed with six digits, and a DOUBLE(M,D) with D places.
                 T::Float { .. } | T::Double { .. } => format!("{name}*1e0"),

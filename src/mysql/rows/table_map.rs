@@ -1,7 +1,7 @@
 //! The event that says which table the next rows belong to, and how they are laid out.
 
 use super::{
-    CharsetOfCollation, RowsEvent, RowsKind, create,
+    RowsEvent, RowsKind, create,
     event::{Layout, bit},
     malformed, metadata,
     storage::Storage,
@@ -111,8 +111,8 @@ impl TableMap {
     }
 
     /// The table as `binlog_row_metadata=FULL` describes it. None without that.
-    pub(crate) fn create_statement(&self, charset_of: CharsetOfCollation) -> Option<String> {
+    pub(crate) fn create_statement(&self) -> Option<String> {
         self.layout.as_ref()?;
-        create::statement(self, charset_of)
+        create::statement(self)
     }
 }

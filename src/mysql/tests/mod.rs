@@ -61,18 +61,6 @@ fn first_error(mut reader: BinlogReader) -> Error {
     }
 }
 
-/// The collations that these tests' tables have.
-fn charset_of(collation: u16) -> Option<Charset> {
-    Charset::named(match collation {
-        8 => "latin1",
-        28 => "gbk",
-        45 | 46 | 255 => "utf8mb4",
-        54 => "utf16",
-        63 => "binary",
-        _ => return None,
-    })
-}
-
 fn empty_batch(schema: &Arc<TableSchema>) -> RowBatch {
     RowBatch::new(TableVersion { schema: schema.clone(), since: CommitTs::ZERO })
 }

@@ -19,7 +19,7 @@ fn streamed(
         match (body, &map) {
             (Body::TableMap(body), _) => map = Some(TableMap::parse(body)?),
             (Body::Rows(kind, body), Some(map)) if map.name == schema.name => {
-                let decoder = RowDecoder::new(map, schema, charset_of).unwrap();
+                let decoder = RowDecoder::new(map, schema).unwrap();
                 let (before, count) =
                     (batch.changes().len() as u64, decoder.count_rows(kind, body)?);
                 decoder.decode(kind, body, CommitTs::ZERO, before, &mut batch)?;
@@ -246,7 +246,7 @@ fn every_type_decodes_as_select_reads_it(flavor: Flavor) {
 
 fn assert_map_recreates_the_table(server: &Server, from: &Coordinates, table: &str) {
     let original = schema_of(server, table);
-    let create = streamed(server, from, &original).unwrap().1.create_statement(charset_of).unwrap();
+    let create = streamed(server, from, &original).unwrap().1.create_statement().unwrap();
     assert!(create.ends_with("PRIMARY KEY (`id`)\n)"), "{create}");
     server.sql(&format!("USE d; DROP TABLE {table}; {create}"));
     for (made, original) in schema_of(server, table).columns.iter().zip(&original.columns) {
@@ -330,7 +330,7 @@ fn a_schema_that_has_drifted_is_refused(flavor: Flavor) {
              INSERT INTO t VALUES (NULL)"
         ));
         let map = streamed(&server, &from, &schema_of(&server, "t")).unwrap().1;
-        let error = RowDecoder::new(&map, &schema_of(&server, "u"), charset_of).unwrap_err();
+        let error = RowDecoder::new(&map, &schema_of(&server, "u")).unwrap_err();
         assert!(error.contains(complaint), "{error}");
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    model::{ColumnType, TableSchema},
+    model::{ColumnType, TableSchema, some_of},
     sql::quote_name,
 };
 
@@ -37,12 +37,5 @@ pub(crate) fn losses<'a>(tables: impl Iterator<Item = &'a TableSchema>) -> Vec<S
         (text, "a code that is no character, which becomes `?`, or is the second for one"),
     ];
     let met = kinds.into_iter().filter(|(columns, _)| !columns.is_empty());
-    met.map(|(columns, what)| {
-        let shown = Vec::from_iter(columns.iter().take(COLUMNS_SHOWN).cloned()).join(", ");
-        match columns.len().saturating_sub(COLUMNS_SHOWN) {
-            0 => format!("{what}, in {shown}"),
-            more => format!("{what}, in {shown} and {more} more"),
-        }
-    })
-    .collect()
+    met.map(|(columns, what)| format!("{what}, in {}", some_of(columns, COLUMNS_SHOWN))).collect()
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     config::ExistingTables,
-    model::{Error, Result, TableName},
+    model::{Error, Result, TableName, some_of},
     sql::{Blueprint, quote_name, quote_text},
 };
 
@@ -28,11 +28,8 @@ pub(super) fn whole_database(database: &str) -> TableName {
 }
 
 pub(super) fn not_ours(names: &[&TableName]) -> Error {
-    const SHOWN: usize = 5;
-    let mut shown = Vec::from_iter(names.iter().take(SHOWN).map(ToString::to_string));
-    shown.extend((names.len() > SHOWN).then(|| format!("and {} more", names.len() - SHOWN)));
     Error::needs_person(
-        format!("tables are in the way that this feed did not create: {}", shown.join(", ")),
+        format!("tables are in the way that this feed did not create: {}", some_of(names, 5)),
         "drop them, leave them out in filter.rules, or choose other names with [[routes]]; or \
          add to the sink URI existing-tables=keep, to write into them as they are, or \
          existing-tables=replace, to let snapshots replace them",

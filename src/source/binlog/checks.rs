@@ -9,7 +9,7 @@ use super::{
     state::State,
 };
 use crate::{
-    model::{Result, TableName},
+    model::{Result, TableName, some_of},
     mysql::Connection,
     source::{
         Finding, Scope,
@@ -133,13 +133,7 @@ fn cascades(create_statement: &str) -> bool {
 }
 
 pub(super) fn listed<'a>(names: impl Iterator<Item = &'a TableName>) -> Option<String> {
-    let names: Vec<String> = names.map(TableName::to_string).collect();
-    let shown = names.iter().take(NAMES_SHOWN).cloned().collect::<Vec<_>>().join(", ");
-    match names.len() {
-        0 => None,
-        1..=NAMES_SHOWN => Some(shown),
-        all => Some(format!("{shown} and {} more", all - NAMES_SHOWN)),
-    }
+    Some(some_of(names, NAMES_SHOWN)).filter(|shown| !shown.is_empty())
 }
 
 fn how_to_set(server: &Server, variable: &str, value: &str) -> String {

@@ -4,7 +4,10 @@ use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use super::plans::Export;
 use crate::{
-    model::{CommitTs, Error, Named, Origin, Origins, RawRows, Result, RowBatch, RowId, Span},
+    model::{
+        CommitTs, Error, Named, Origin, Origins, RawRows, Result, RowBatch, RowId, Span,
+        how_to_skip,
+    },
     mysql::{Coordinates, Gtid, GtidSet, RowsKind},
 };
 
@@ -17,7 +20,7 @@ pub(super) struct Chunk {
     events: Vec<RowsEvent>,
     /// The file, and where in it each transaction ends, for error messages.
     file: String,
-    ends: Vec<(CommitTs, u64)>,
+    ends: Vec<(CommitTs, u64, Option<Gtid>)>,
 }
 
 struct RowsEvent {
@@ -38,15 +41,15 @@ impl Chunk {
         &mut self,
         export: &Arc<Export>,
         (kind, body): (RowsKind, &[u8]),
-        (ts, end): (CommitTs, &Coordinates),
+        (ts, gtid, end): (CommitTs, Option<&Gtid>, &Coordinates),
         rows: Range<u64>,
     ) {
         if self.is_empty() {
             self.file.clone_from(&end.file);
             self.bytes.reserve(CHUNK_BYTES + CHUNK_BYTES / 4);
         }
-        if self.ends.last().is_none_or(|(last, _)| *last != ts) {
-            self.ends.push((ts, end.offset));
+        if self.ends.last().is_none_or(|(last, ..)| *last != ts) {
+            self.ends.push((ts, end.offset, gtid.cloned()));
         }
         let start = self.bytes.len();
         self.bytes.extend_from_slice(body);
@@ -65,11 +68,11 @@ impl Chunk {
     }
 
     fn locate(&self, event: &RowsEvent, error: Error) -> Error {
-        let end = self.ends.iter().find(|(ts, _)| *ts == event.ts).map_or(0, |(_, offset)| *offset);
+        let found = self.ends.iter().find(|(ts, ..)| *ts == event.ts);
+        let (end, gtid) = found.map_or((0, None), |(_, offset, gtid)| (*offset, gtid.as_ref()));
         let table = &event.export.table.schema.name;
-        error.at(format!("{table}, in the transaction that ends at {}:{end}", self.file)).or_else(
-            format_args!("Or skip it, with ignore-txn-start-ts = [{}] under [filter]", event.ts),
-        )
+        let place = format!("{table}, in the transaction that ends at {}:{end}", self.file);
+        error.at(place).or_else(how_to_skip(event.ts, gtid))
     }
 }
 

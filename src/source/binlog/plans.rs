@@ -9,7 +9,6 @@ use crate::{
     },
     mysql::{self, RowDecoder, TableMap},
     source::Scope,
-    sql::charset_of_collation,
 };
 
 /// A server hands out new table ids for ever, so the cache starts afresh at this size.
@@ -92,9 +91,8 @@ fn schema_for(
     ts: CommitTs,
     state: &mut State,
 ) -> Result<(Arc<TableSchema>, RowDecoder)> {
-    let fit = |schema: Arc<TableSchema>| {
-        RowDecoder::new(map, &schema, charset_of_collation).map(|decoder| (schema, decoder))
-    };
+    let fit =
+        |schema: Arc<TableSchema>| RowDecoder::new(map, &schema).map(|decoder| (schema, decoder));
     let tables = &mut state.tables;
     let problem = match tables.catalog().table(name).map(fit) {
         Some(Ok(found)) => return Ok(found),
@@ -106,7 +104,7 @@ fn schema_for(
             format!("its rows do not fit the tracked schema: {difference}")
         }
         None => {
-            let described = map.create_statement(charset_of_collation);
+            let described = map.create_statement();
             if let Some(Ok(found)) =
                 described.and_then(|create| tables.define(name, &create).ok()).map(fit)
             {

@@ -311,7 +311,7 @@ fn parse(query: &Query<'_>, dialect: Dialect) -> Statement {
         return Statement::Other;
     }
     let charset = settings.client_collation.and_then(sql::charset_of_collation);
-    let charset = charset.filter(|charset| *charset != Charset::BINARY).unwrap_or(Charset::UTF8MB4);
+    let charset = charset.unwrap_or(Charset::UTF8MB4);
     let session = Session {
         database: Some(query.database.to_owned()).filter(|name| !name.is_empty()),
         sql_mode: settings.sql_mode,

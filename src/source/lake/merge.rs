@@ -14,7 +14,7 @@ use super::LakeSource;
 use crate::{
     format::decode::read_file,
     lake::{Retention, Settings, Tier, expand_row_ids, output_of},
-    model::{Attachment, CommitTs, Error, Result, RowId, TableVersion},
+    model::{CommitTs, Error, Result, RowId, TableVersion, hash_of},
     source::stored::{Head, Line, Queue, Spool},
 };
 
@@ -174,8 +174,7 @@ impl<'a> Merge<'a> {
     }
 
     fn decode(&self, file: &DataFile, bytes: Bytes) -> Result<Queue> {
-        let Attachment { hash, bytes } = Attachment::new(bytes);
-        if hash != file.hash {
+        if hash_of(&bytes) != file.hash {
             return Err(Error::needs_person("the file has been altered", PUT_BACK));
         }
         let mut ids = expand_row_ids(file.row_ids.as_deref().unwrap_or_default())

@@ -140,11 +140,7 @@ impl LakeSource {
         let any = |test: fn(&Version) -> bool| {
             versions.iter().find(|version| test(version)).map(|v| &v.table.schema.name)
         };
-        let lacks_old_rows = any(|version| match &version.output().format {
-            Format::Csv(csv) => !csv.output_old_value,
-            Format::CanalJson(_) => false,
-            Format::Parquet(parquet) => !parquet.output_old_value,
-        });
+        let lacks_old_rows = any(|version| !version.output().has_old_rows());
         let lacks_old_keys = any(|version| !version.output().keeps_old_keys());
         let has_thin_deletes = any(
             |version| matches!(&version.output().format, Format::CanalJson(canal) if canal.delete_only_handle_key),

@@ -6,16 +6,15 @@ use std::{path::Path, sync::Arc};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{
-    config,
     format::mysql_type,
     model::{BlobSize, Charset, ColumnType, Error, TableName, TableSchema},
+    source::schema_file,
     sql::{Catalog, Dialect, Effect, Session, Statement, parse, quote_name},
 };
 
 /// TiDB and Canal do not say which server they follow.
 const DIALECT: Dialect = Dialect { mariadb: false, version: 80400, lower_case_table_names: 0 };
 const UTF8MB4_BIN: u16 = 46;
-const MAX_SCHEMA_FILE_MIB: u64 = 512;
 
 /// Cloning it takes constant time.
 #[derive(Clone)]
@@ -35,13 +34,9 @@ impl Definitions {
     }
 
     /// From the output of mysqldump, if there is any.
-    pub(in crate::source) fn supplied(schema_file: Option<&Path>) -> Result<Self, Error> {
-        let Some(path) = schema_file else { return Ok(Self::new()) };
-        let text = config::read_text_file(path, "schema file", MAX_SCHEMA_FILE_MIB)?;
-        Catalog::load_dump(&text, DIALECT).map(Self).map_err(|problem| {
-            Error::usage(problem, "make it with `mysqldump --no-data --databases …`")
-                .at(path.display())
-        })
+    pub(in crate::source) fn supplied(path: Option<&Path>) -> Result<Self, Error> {
+        let Some(path) = path else { return Ok(Self::new()) };
+        schema_file::read(path, DIALECT).map(|(_, catalog)| Self(catalog))
     }
 
     /// The `Arc` is the same until the table changes.

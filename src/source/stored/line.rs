@@ -42,8 +42,7 @@ impl<'a> Line<'a> {
     /// Replaces `images` with those of the change.
     pub(in crate::source) fn pack(batch: &RowBatch, change: &Change, images: &mut Vec<u8>) {
         images.clear();
-        let old = batch.old_row(change).filter(|_| change.op == Op::Update);
-        for row in old.into_iter().chain([batch.row(change)]) {
+        for row in batch.images(change) {
             row.values().for_each(|value| row_codec::write(images, value));
         }
     }

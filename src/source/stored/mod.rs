@@ -79,13 +79,7 @@ pub(crate) trait Reader: Send + Sync {
 
 /// For a source whose updates have no old rows.
 pub(super) fn old_rows_warning(output: &Output) -> Option<Finding> {
-    use crate::config::Format::{CanalJson, Csv, Parquet};
-    let writes_old_rows = match &output.format {
-        Csv(csv) => csv.output_old_value,
-        CanalJson(_) => true,
-        Parquet(parquet) => parquet.output_old_value,
-    };
-    writes_old_rows.then(|| {
+    output.has_old_rows().then(|| {
         warning(
             "the source's updates have no old rows, so each is written with its new row as its old",
             "write the source with output-old-value = true, or as canal-json",

@@ -157,16 +157,9 @@ impl<'a, P: Place> Sender<'a, P> {
     /// A statement ends a table's open files; a snapshot or a version without a statement does
     /// not. So that the older files still come first, this sends one that does nothing.
     fn end_files(&mut self, table: &TableName, ts: CommitTs) -> Result<()> {
-        self.statement(SchemaChange {
-            ts,
-            subject: Subject::Database(table.database.clone()),
-            kind: DdlKind::None,
-            query: String::new(),
-            renamed_from: None,
-            is_cut_over: false,
-            is_lenient: false,
-            hidden: true,
-        })
+        let subject = Subject::Database(table.database.clone());
+        let change = SchemaChange::new(ts, subject, DdlKind::None, String::new());
+        self.statement(SchemaChange { hidden: true, ..change })
     }
 
     /// Sends the lines that `read` gives as all of the table's rows, unless an earlier run has.

@@ -12,7 +12,7 @@ use super::{
     versions::Versions,
 };
 use crate::{
-    model::{CommitTs, Op, Result, RowId},
+    model::{CommitTs, Op, Result, RowId, clock},
     source::stored::{Head, Line, Sender, Spool},
 };
 
@@ -116,7 +116,7 @@ impl<'a> Merge<'a> {
 
     /// Nothing unless the checkpoint has moved.
     fn plan(&self, sender: &Sender<'_, TicdcPlace>) -> Option<Plan> {
-        let now = CommitTs::from_millis(jiff::Timestamp::now().as_millisecond() as u64);
+        let now = CommitTs::from_millis(clock::unix_millis());
         let newest = self.versions.all.iter().map(|version| version.table.since).max();
         let checkpoint = self.listing.checkpoint.unwrap_or(now);
         let through = CommitTs(checkpoint.0.saturating_sub(1)).max(newest.unwrap_or_default());

@@ -53,6 +53,11 @@ impl Definition {
         schema.columns.iter().position(|column| same_name(&column.name, &field.name))
     }
 
+    pub(crate) fn is_system_versioned(schema: &TableSchema) -> bool {
+        schema.create_statement.contains("VERSIONING")
+            && Self::of(schema).table.is_system_versioned()
+    }
+
     /// With an AUTO_INCREMENT that gives out no id up to `highest`.
     pub(crate) fn counting_above(mut self, highest: u64) -> Self {
         let next = self.table.options.entry("AUTO_INCREMENT".to_owned()).or_default();

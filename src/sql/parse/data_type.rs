@@ -47,17 +47,6 @@ const NAMES: [&[&str]; 16] = [
     ],
 ];
 
-const SHAPES: [&str; 8] = [
-    "geometry",
-    "point",
-    "linestring",
-    "polygon",
-    "multipoint",
-    "multilinestring",
-    "multipolygon",
-    "geometrycollection",
-];
-
 /// Stands in until the column's charset has been worked out.
 const UNRESOLVED: Charset = Charset::UTF8MB4;
 
@@ -175,7 +164,7 @@ impl Cursor<'_> {
             "inet4" => Inet4,
             "inet6" => Inet6,
             _ => {
-                let shape = SHAPES.into_iter().find(|&shape| shape == name);
+                let shape = ColumnType::SHAPES.into_iter().find(|&shape| shape == name);
                 self.length::<u32>()?;
                 Geometry {
                     shape: shape.ok_or_else(|| format!("the type `{name:.64}` is not known"))?,

@@ -5,12 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use super::{Merged, Shard, same, types::widest, with_shard_columns};
+use super::{Merged, Shard, types::widest, with_shard_columns};
 use crate::{
     config::MaskMethod,
     format::spell_value,
     model::{Column, Filler, Result, TableName, TableSchema},
-    sql::{Definition, quote_name, type_sql},
+    sql::{Definition, quote_name, same_name, type_sql},
     transform::{
         Transform,
         rows::{bare_table, with_filler},
@@ -40,7 +40,9 @@ impl Merged {
         let mut joined: Vec<Joined<'_>> = Vec::new();
         for slot in &self.slots {
             let Some(mut next) = by_slot.remove(&slot.id) else { continue };
-            if let Some(other) = joined.iter().find(|other| same(&other.column.name, &slot.name)) {
+            if let Some(other) =
+                joined.iter().find(|other| same_name(&other.column.name, &slot.name))
+            {
                 let why = format!("they have different columns named {}", quote_name(&slot.name));
                 return Err(self.conflict(&other.model.0.name, &next.model.0.name, &why));
             }

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     model::{Charset, Column, ColumnType, CommitTs, Error, Filler, Result, TableName, TableSchema},
-    sql::quote_name,
+    sql::{quote_name, same_name},
 };
 
 #[derive(Clone)]
@@ -114,7 +114,7 @@ impl Merged {
         let kept = |column: &Column| {
             let old = old.as_ref()?;
             let is_same = |old: &Column| {
-                if by_id { old.id == column.id } else { same(&old.name, &column.name) }
+                if by_id { old.id == column.id } else { same_name(&old.name, &column.name) }
             };
             old.schema.columns.iter().zip(&old.slots).find(|(old, _)| is_same(old))
         };
@@ -137,8 +137,8 @@ impl Merged {
     /// The first shard to rename a column renames it for all.
     fn rename(&mut self, id: u32, from: &str, to: &str, shard: &TableName) -> Result<()> {
         match self.slots.iter_mut().find(|slot| slot.id == id) {
-            Some(slot) if same(&slot.name, from) => slot.name = to.to_owned(),
-            Some(slot) if !same(&slot.name, to) => {
+            Some(slot) if same_name(&slot.name, from) => slot.name = to.to_owned(),
+            Some(slot) if !same_name(&slot.name, to) => {
                 let [from, to, other] = [from, to, &slot.name].map(quote_name);
                 let why = format!("one renames {from} to {to}, and the other to {other}");
                 return Err(self.conflict(shard, self.holder(id), &why));
@@ -161,8 +161,9 @@ impl Merged {
             .shards
             .values()
             .flat_map(|s| s.schema.columns.iter().map(|c| &c.name).zip(&s.slots));
-        let found =
-            named.chain(lagging).find(|(name, id)| same(name, &column.name) && !taken.contains(id));
+        let found = named
+            .chain(lagging)
+            .find(|(name, id)| same_name(name, &column.name) && !taken.contains(id));
         let Some(slot) = found.and_then(|(_, id)| self.slots.iter().find(|slot| slot.id == *id))
         else {
             if let Some(shard) = added_to.filter(|_| column.filler == Filler::Unknown) {
@@ -230,10 +231,6 @@ impl Merged {
     }
 }
 
-fn same(a: &str, b: &str) -> bool {
-    a == b || a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
-}
-
 /// The names of the columns that name this shard, and their values.
 fn shard_values<'a>(transform: &'a Transform, shard: &'a TableName) -> Vec<(&'a str, &'a str)> {
     transform.router.route(shard).shard_columns.map(|columns| columns.of(shard)).unwrap_or_default()
@@ -242,7 +239,7 @@ fn shard_values<'a>(transform: &'a Transform, shard: &'a TableName) -> Vec<(&'a 
 fn with_shard_columns(transform: &Transform, shard: &TableSchema) -> Result<Vec<Column>> {
     let mut columns = shard.columns.clone();
     for (name, _) in shard_values(transform, &shard.name) {
-        if columns.iter().any(|column| same(&column.name, name)) {
+        if columns.iter().any(|column| same_name(&column.name, name)) {
             return Err(Error::usage(
                 format!("{} already has a column {}", shard.name, quote_name(name)),
                 "give `schema-column` or `table-column` another name",

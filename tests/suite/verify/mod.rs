@@ -132,6 +132,42 @@ fn every_difference_is_named_and_repaired(flavor: Flavor) {
     Outcome::of(&mut command(&source, &root_uri(&source), &[])).refused(2, &["the source itself"]);
 }
 
+on_servers!(json_that_is_text_in_the_target_keeps_every_digit: mariadb);
+fn json_that_is_text_in_the_target_keeps_every_digit(flavor: Flavor) {
+    let (source, target) = (Server::start(Flavor::Mysql84, &[]), Server::start(flavor, &[]));
+    for (server, number) in
+        [(&source, "0.12345678901234567891"), (&target, "0.12345678901234567892")]
+    {
+        server.sql(&format!(
+            "SET sql_log_bin = 0; CREATE DATABASE d; CREATE TABLE d.t (id INT PRIMARY KEY, j JSON);
+             INSERT INTO d.t VALUES (1, JSON_ARRAY({number}))"
+        ));
+    }
+    let uri = root_uri(&target);
+    assert_eq!(findings(&source, &uri, &[]), json!({"t": ["changed 1"]}));
+    findings(&source, &uri, &["--datafix", "table"]);
+    assert_eq!(target.value("SELECT j FROM d.t"), "[0.12345678901234567891]");
+    assert_eq!(findings(&source, &uri, &[]), json!({}));
+}
+
+on_servers!(names_comments_and_keys_are_not_taken_for_anything_else: mariadb);
+fn names_comments_and_keys_are_not_taken_for_anything_else(flavor: Flavor) {
+    let source = Server::start(flavor, &[]);
+    let target = Server::start(flavor, &["--lower-case-table-names=1"]);
+    source.sql(
+        "CREATE DATABASE Shop; CREATE TABLE Shop.Orders (k VARCHAR(9) PRIMARY KEY)
+         COMMENT 'not WITH SYSTEM VERSIONING yet'; INSERT INTO Shop.Orders VALUES ('a')",
+    );
+    let uri = root_uri(&target);
+    Feed::between(&source_uri(&source), &uri).catch_up();
+    assert_eq!(findings(&source, &uri, &[]), json!({}));
+
+    target.sql("INSERT INTO shop.orders VALUES ('\u{1b}[2J')");
+    let arguments = ["verify", "--source-uri", &source_uri(&source), "--target-uri", &uri];
+    let report = Outcome::of(&mut lakefeed(&arguments)).failed(1, &[]).stdout;
+    assert!(report.contains("[2J") && !report.contains('\u{1b}'), "{report}");
+}
+
 on_servers!(a_lake_in_any_format_is_compared_with_its_source: mysql84);
 fn a_lake_in_any_format_is_compared_with_its_source(flavor: Flavor) {
     let source = Server::start(flavor, &[]);

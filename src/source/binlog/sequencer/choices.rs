@@ -142,6 +142,12 @@ impl Sequencer<'_> {
         self.send()
     }
 
+    /// For a table that is gone, and of which nothing was sent.
+    pub(in crate::source::binlog) fn give_up_snapshot(&mut self, table: &TableName) {
+        self.state.tables.set_snapshot(table, None);
+        self.plans.clear();
+    }
+
     /// Whether an earlier run's choices are still to come, so that no new one may be made.
     pub(in crate::source::binlog) fn is_replaying(&self) -> bool {
         !self.replay.marks.is_empty()

@@ -24,7 +24,7 @@ use super::{
 use crate::{
     model::{
         CommitTs, Error, Item, NoOrigins, Outlet, RawRows, Result, SchemaChange, TableName,
-        how_to_skip,
+        how_to_skip, unless_panic,
     },
     source::Scope,
 };
@@ -130,7 +130,7 @@ impl<'a> Sequencer<'a> {
         self.plans.trim();
         let State { ts: ts_before, oldest_version, .. } = self.state;
         let before = (self.state.tables.clone(), self.state.prepared.clone());
-        self.try_commit(ts, reader).map_err(|error| {
+        unless_panic("the binlog's reader", || self.try_commit(ts, reader)).map_err(|error| {
             self.chunk.truncate_after(ts_before);
             (self.state.ts, self.state.oldest_version) = (ts_before, oldest_version);
             (self.state.tables, self.state.prepared) = before;
@@ -256,15 +256,12 @@ impl<'a> Sequencer<'a> {
                     let count = export.decoder.count_rows(kind, body);
                     counted += count.map_err(|error| error.at(&export.table.schema.name))?;
                     if let Some(reader) = of {
-                        self.gtids.add(
-                            ts,
-                            reader.transaction().gtid.as_ref(),
-                            &self.state.place.gtids,
-                        );
+                        let gtid = reader.transaction().gtid.as_ref();
+                        self.gtids.add(ts, gtid, &self.state.place.gtids);
                         self.chunk.push(
                             export,
                             (kind, body),
-                            (ts, reader.position()),
+                            (ts, gtid, reader.position()),
                             first..counted,
                         );
                     }

@@ -59,6 +59,8 @@ struct Gate {
     claimed: HashSet<TableName>,
     /// When to try a table again, and how often it has been tried.
     deferred: HashMap<TableName, (Instant, u32)>,
+    /// How often the server has not had a table that the stream has.
+    missed: HashMap<TableName, u32>,
     /// The stream has passed all that the server had logged by then.
     caught_up_to: Option<Instant>,
     is_estimated: bool,
@@ -274,29 +276,30 @@ impl<'a, 's> Snapshots<'a, 's> {
         viewer.close()
     }
 
-    /// Returns how often the table has been deferred.
-    fn defer(&self, table: &TableName) -> u32 {
+    fn defer(&self, table: &TableName) {
         let mut gate = lock(&self.gate);
         let tries = gate.deferred.get(table).map_or(0, |(_, tries)| *tries);
         let delay = (POLL * 4 * 2u32.pow(tries.min(10))).min(MAX_RETRY_DELAY);
         gate.deferred.insert(table.clone(), (Instant::now() + delay, tries + 1));
-        tries + 1
     }
 
     /// A table that the server no longer has is dropped or renamed before `since` in the stream.
     fn await_drop(&self, table: &TableName, since: &Coordinates) -> Result<()> {
-        // It may have come back under the same name, but not time after time.
         if !self.await_position(since)
             || !lock(self.sequencer).state.tables.snapshots().contains_key(table)
-            || self.defer(table) < 5
         {
             return Ok(());
         }
+        // It may have come back under the same name, but not time after time.
+        self.defer(table);
+        if *lock(&self.gate).missed.entry(table.clone()).and_modify(|n| *n += 1).or_insert(1) < 5 {
+            return Ok(());
+        }
         // The lake has nothing of a table that the feed never knew, such as a temporary one.
-        let tables = &mut lock(self.sequencer).state.tables;
-        if tables.catalog().table(table).is_none() {
+        let mut sequencer = lock(self.sequencer);
+        if sequencer.state.tables.catalog().table(table).is_none() {
             tracing::warn!("snapshot of {table}: the table is gone");
-            tables.set_snapshot(table, None);
+            sequencer.give_up_snapshot(table);
             return Ok(());
         }
         Err(Error::needs_person(

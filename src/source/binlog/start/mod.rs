@@ -19,18 +19,14 @@ use super::{
     tables::{Tables, fill_unknown},
 };
 use crate::{
-    config,
     model::{CommitTs, Error, Origin, READ_ALL_AFRESH, Result, hash_of},
     mysql::{Coordinates, GtidSet},
-    source::Scope,
+    source::{Scope, schema_file},
     sql::Catalog,
 };
 
 const REBIND: &str =
     "To go on from this server as it is, run `lakefeed rebind` with the same flags";
-
-/// Room for the definitions of well over 100,000 tables.
-const MAX_SCHEMA_FILE_MIB: u64 = 512;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Start {
@@ -73,17 +69,10 @@ pub(crate) struct SchemaFile {
 
 impl BinlogSource {
     pub(crate) fn read_schema_file(&self, path: &Path) -> Result<SchemaFile> {
-        let text = config::read_text_file(path, "schema file", MAX_SCHEMA_FILE_MIB)?;
-        let catalog = Catalog::load_dump(&text, self.dialect).and_then(|catalog| {
-            let is_empty = catalog.base_tables().next().is_none();
-            if is_empty { Err("it defines no table".to_owned()) } else { Ok(catalog) }
-        });
-        let catalog = catalog.map_err(|problem| {
-            Error::usage(
-                format!("{}: {problem}", path.display()),
-                "make it with `mysqldump --no-data --databases …`",
-            )
-        })?;
+        let (text, catalog) = schema_file::read(path, self.dialect)?;
+        if catalog.base_tables().next().is_none() {
+            return Err(schema_file::unusable(path, "it defines no table"));
+        }
         for table in catalog.base_tables() {
             if let Some(member) = catalog.doubtful_members(table).first() {
                 tracing::warn!(
