@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 
 use super::scalar::{self, Exponent};
-use crate::model::{ColumnType, Out, Value};
+use crate::model::{ColumnType, Out, Value, enum_label, write_set_labels};
 
 /// Spells a value so that [`super::decode::push_text`] reads it back, unless its type is binary:
 /// then the bytes are as they are. A fraction has no trailing zeros, so that a wider column
@@ -15,13 +15,9 @@ pub(crate) fn spell_value(out: &mut Vec<u8>, ty: &ColumnType, value: Value<'_>) 
     match (value, ty) {
         (Value::Null, _) => {}
         (Value::UInt(index), ColumnType::Enum { members }) => {
-            let member = (index as usize).checked_sub(1).and_then(|at| members.get(at));
-            out.extend(member.into_iter().flat_map(|member| member.bytes()));
+            out.extend_from_slice(enum_label(members, index).as_bytes());
         }
-        (Value::UInt(mask), ColumnType::Set { members }) => {
-            let held = members.iter().zip(0..64).filter(|(_, bit)| mask >> bit & 1 == 1);
-            out.extend(Vec::from_iter(held.map(|(member, _)| &**member)).join(",").bytes());
-        }
+        (Value::UInt(mask), ColumnType::Set { members }) => write_set_labels(out, members, mask),
         (Value::Int(number), _) => out.put_signed(number),
         (Value::UInt(number), _) => out.put_unsigned(number),
         (Value::Float(number), _) => scalar::float(out, number, Exponent::WhenFarFromOne),

@@ -8,6 +8,7 @@ mod error;
 mod fault;
 mod hash;
 mod lag;
+mod members;
 mod notice;
 mod pen;
 mod progress;
@@ -30,6 +31,7 @@ pub(crate) use error::{
 #[cfg(feature = "server")]
 pub(crate) use fault::Fault;
 pub(crate) use hash::{RunningHash, hash_of};
+pub(crate) use members::{enum_label, set_labels, write_set_labels};
 pub(crate) use notice::{Event, Moved, Notice, Skipped};
 pub(crate) use pen::{Out, Page, Pen, TextBlock};
 #[cfg(any(feature = "kafka", feature = "server"))]

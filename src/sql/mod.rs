@@ -37,6 +37,6 @@ pub(crate) use expr::{Condition, Predicate};
 pub(crate) use parse::parse;
 pub(crate) use quote::{grant_statement, quote_name, quote_text};
 pub(crate) use rename::{Reference, rename_database, rename_references, rename_tables};
-pub(crate) use session::{Dialect, Session, same_name};
+pub(crate) use session::{Dialect, Session, same_name, time_zone};
 pub(crate) use statement::{Ddl, Statement};
 pub(crate) use table::{DoubtfulMember, type_sql};

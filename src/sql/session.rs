@@ -1,5 +1,6 @@
 //! What a statement's meaning depends on besides its text: the server, and the session's settings.
 
+use jiff::tz::{Offset, TimeZone};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +23,16 @@ pub(crate) struct Session {
     pub(crate) server_collation: Option<u16>,
     pub(crate) explicit_defaults_for_timestamp: Option<bool>,
     pub(crate) default_utf8mb4_collation: Option<u16>,
-    pub(crate) time_zone: Option<String>,
+    pub(crate) time_zone: Option<TimeZone>,
+}
+
+/// By its name, or by an offset such as `-03:30`.
+pub(crate) fn time_zone(name: &str) -> Option<TimeZone> {
+    let Some((hours, minutes)) = name.split_once(':') else { return TimeZone::get(name).ok() };
+    let size =
+        i32::from(hours.parse::<i8>().ok()?).abs() * 60 + i32::from(minutes.parse::<u8>().ok()?);
+    let seconds = if name.starts_with('-') { -60 * size } else { 60 * size };
+    Some(TimeZone::fixed(Offset::from_seconds(seconds).ok()?))
 }
 
 impl Dialect {

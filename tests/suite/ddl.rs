@@ -4,7 +4,10 @@ use std::{fs, path::Path};
 
 use tempfile::NamedTempFile;
 
-use crate::support::{Feed, Flavor, Lake, Server, on_each_server, on_servers};
+use crate::{
+    restore::root_uri,
+    support::{Feed, Flavor, Lake, Server, on_each_server, on_servers, source_uri},
+};
 
 const ONLY_T: &str = "[filter]\nrules = ['d.t']";
 
@@ -173,6 +176,28 @@ fn a_table_renamed_into_the_filter_brings_its_rows(flavor: Flavor) {
     let contents = lake.checked();
     assert_eq!(contents.ids("t"), [1, 2, 7]);
     contents.assert_matches(&server, "d.t");
+}
+
+on_each_server!(a_timestamp_default_is_read_in_the_servers_own_zone);
+fn a_timestamp_default_is_read_in_the_servers_own_zone(flavor: Flavor) {
+    let source = Server::start_in_zone(flavor, "CET-1CEST,M3.5.0,M10.5.0/3", &[]);
+    let target = Server::start(flavor, &[]);
+    source.sql(
+        "CREATE DATABASE d; CREATE TABLE d.t (id INT PRIMARY KEY); INSERT INTO d.t VALUES (1)",
+    );
+    let feed = Feed::between(&source_uri(&source), &root_uri(&target));
+    feed.catch_up();
+    // The last second before the clocks go forward, and the first after.
+    source.sql(
+        "SET time_zone = 'SYSTEM'; ALTER TABLE d.t
+         ADD winter TIMESTAMP NOT NULL DEFAULT '2020-03-29 01:59:59',
+         ADD summer TIMESTAMP NOT NULL DEFAULT '2020-03-29 03:00:00'",
+    );
+    feed.catch_up();
+    for server in [&source, &target] {
+        let rows = server.query("SET time_zone = '+00:00'; SELECT winter, summer FROM d.t");
+        assert_eq!(rows, [["2020-03-29 00:59:59", "2020-03-29 01:00:00"]]);
+    }
 }
 
 on_servers!(names_in_any_case_are_one_table_where_the_server_folds_them: mysql57, mariadb);

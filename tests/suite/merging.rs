@@ -237,7 +237,8 @@ fn a_damaged_day_keeps_no_other_from_being_merged_with_duckdb(flavor: Flavor) {
     let mut files = site.read("a").objects.into_iter();
     let (path, bytes) = files.find(|(path, _)| path.contains("2025-03-05/CDC0")).unwrap();
     site.put(&format!("a/{path}"), b"rotten", 0);
-    site.try_clean("a", AT_ONCE).failed(3, &["2025-03-05 is not merged", &path]);
+    let outcome = site.try_clean("a", AT_ONCE).failed(3, &["2025-03-05 is not merged", &path]);
+    assert!(outcome.stdout.contains("Merged "), "{}", outcome.stdout);
     assert_eq!(site.read("a").days("t"), [5, 10]);
 
     site.put(&format!("a/{path}"), &bytes, 0);

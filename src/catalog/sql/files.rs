@@ -209,7 +209,7 @@ impl<'a> Files<'a> {
         }
     }
 
-    /// No engine reads text with other line ends, whatever else it can be told.
+    /// The views read no other line ends, whatever else an engine can be told.
     pub(super) fn require_plain_lines(&self) -> Result<(), Obstacle> {
         match self.is_parquet() || matches!(&*self.output.terminator, "\n" | "\r\n") {
             true => Ok(()),

@@ -214,7 +214,9 @@ impl Lake<'_> {
 
 fn drops_rows(filter: &EventFilter) -> bool {
     let is_dml = |event: &String| {
-        ["all dml", "insert", "update", "delete"].iter().any(|dml| event.eq_ignore_ascii_case(dml))
+        ["all dml", "insert", "update", "delete"]
+            .iter()
+            .any(|dml| event.trim().eq_ignore_ascii_case(dml))
     };
     let conditions = [
         &filter.ignore_insert_value_expr,

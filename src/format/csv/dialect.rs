@@ -56,8 +56,9 @@ impl Dialect {
         let lead = self.delimiter.first().copied();
         let (mut copied, mut delimiter_end) = (0, 0);
         for (at, &byte) in text.iter().enumerate() {
-            // Looking at every offset also finds delimiters that overlap.
-            if Some(byte) == lead && text[at..].starts_with(&self.delimiter) {
+            // Delimiters can overlap each other, and the one that follows the text.
+            let onward = text[at..].iter().chain(&self.delimiter).take(self.delimiter.len());
+            if Some(byte) == lead && onward.eq(&self.delimiter) {
                 delimiter_end = at + self.delimiter.len();
             }
             let escaped = match byte {
@@ -129,5 +130,7 @@ mod tests {
         assert_eq!(field(",", "a\r\n\\N,\"\t\0"), "a\\r\\n\\\\N\\,\"\t\0");
         assert_eq!(field("#;", "a#;b#"), r"a\#\;b#");
         assert_eq!(field("**", "***a*b"), r"\*\*\*a*b");
+        assert_eq!(field("**", "a*"), r"a\*");
+        assert_eq!(field("|@|", "a|@"), r"a\|\@");
     }
 }

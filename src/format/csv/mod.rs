@@ -11,7 +11,9 @@ use super::{
 };
 use crate::{
     config::{BinaryEncoding, CsvOptions},
-    model::{ColumnType, CommitTs, Out, Page, Pen, Row, TableSchema, Value},
+    model::{
+        ColumnType, CommitTs, Out, Page, Pen, Row, TableSchema, Value, enum_label, write_set_labels,
+    },
 };
 use dialect::{Dialect, double_quotes};
 
@@ -189,12 +191,8 @@ impl CsvEncoder {
             Value::Null => {}
             Value::Int(value) => out.put_signed(value),
             Value::UInt(value) => match spelling {
-                // Index 0, which stands for an invalid value, is empty text.
-                Spelling::Enum(members) => {
-                    let member = members.get((value as usize).wrapping_sub(1));
-                    out.put_slice(member.map_or(&[], String::as_bytes));
-                }
-                Spelling::Set(members) => set_members(out.as_vec(), members, value),
+                Spelling::Enum(members) => out.put_slice(enum_label(members, value).as_bytes()),
+                Spelling::Set(members) => write_set_labels(out.as_vec(), members, value),
                 _ => out.put_unsigned(value),
             },
             Value::Float(value) => scalar::float(out, value, Exponent::WhenFarFromOne),
@@ -262,16 +260,6 @@ fn put_base64(out: &mut impl Out, bytes: &[u8]) {
         out.put_first(short, length);
     } else {
         base64_simd::STANDARD.encode_append(bytes, out.as_vec());
-    }
-}
-
-fn set_members(out: &mut Vec<u8>, members: &[String], mask: u64) {
-    let chosen = members.iter().zip(0..u64::BITS).filter(|(_, bit)| mask >> bit & 1 == 1);
-    for (nth, (member, _)) in chosen.enumerate() {
-        if nth > 0 {
-            out.push(b',');
-        }
-        out.extend_from_slice(member.as_bytes());
     }
 }
 

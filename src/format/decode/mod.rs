@@ -62,7 +62,7 @@ pub(crate) fn read_file(
     each: &mut dyn FnMut(RowBatch) -> Result<()>,
 ) -> Result<()> {
     if let Format::Parquet(_) = output.format {
-        return read_parquet(file, table, &mut |batch, _| each(batch));
+        return read_parquet(file, table, each);
     }
     let mut identify = |head: LineHead| match ids.next() {
         Some(id) if head.commit_ts.is_none_or(|ts| ts == id.ts) => Ok(id),

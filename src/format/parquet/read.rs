@@ -1,6 +1,6 @@
 //! Reads our Parquet files back into the very values that were written.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, ops::Range};
 
 use bytes::Bytes;
 use parquet::{
@@ -18,7 +18,9 @@ use crate::model::{
     Timestamp, Value,
 };
 
-const ROWS_AT_ONCE: usize = 1024;
+/// A merged file's row groups are bounded only in rows, so the reader keeps to both of these.
+const ROWS_AT_ONCE: i64 = 1024;
+const BYTES_AT_ONCE: usize = 1 << 20;
 
 #[derive(Clone)]
 enum Cell {
@@ -29,12 +31,12 @@ enum Cell {
     Bytes(ByteArray),
 }
 
-/// Hands the file's lines to `each`, in order and in small batches, with a flag for each that says
-/// whether it is, or is half of, an update. A `U` line has its new row as its old row too.
+/// Hands the file's lines to `each`, in order and in small batches. A `U` line has its new row as
+/// its old row too.
 pub(crate) fn read_parquet(
     file: Bytes,
     table: &TableVersion,
-    each: &mut dyn FnMut(RowBatch, &[bool]) -> Result<()>,
+    each: &mut dyn FnMut(RowBatch) -> Result<()>,
 ) -> Result<()> {
     let columns = file_columns(&table.schema);
     let file = SerializedFileReader::new(file).map_err(|_| damaged())?;
@@ -47,15 +49,20 @@ pub(crate) fn read_parquet(
         let group = file.get_row_group(group).map_err(|_| damaged())?;
         let readers = (0..columns.len()).map(|column| group.get_column_reader(column).ok());
         let mut readers: Vec<_> = readers.collect::<Option<_>>().ok_or_else(damaged)?;
+        let row_bytes = group.metadata().total_byte_size() / group.metadata().num_rows().max(1);
+        let rows = (BYTES_AT_ONCE as i64 / row_bytes.max(1)).clamp(1, ROWS_AT_ONCE) as usize;
         loop {
-            let cells = readers.iter_mut().map(next_cells).collect::<Option<Vec<_>>>();
+            let cells = readers.iter_mut().map(|reader| next_cells(reader, rows));
+            let cells = cells.collect::<Option<Vec<_>>>();
             let cells = cells.filter(|all| all.iter().all(|one| one.len() == all[0].len()));
             let cells = cells.ok_or_else(damaged)?;
             if cells[0].is_empty() {
                 break;
             }
-            let (batch, is_update) = to_batch(&cells, &names, table).ok_or_else(damaged)?;
-            each(batch, &is_update)?;
+            let mut left = 0..cells[0].len();
+            while !left.is_empty() {
+                each(next_batch(&cells, &mut left, &names, table).ok_or_else(damaged)?)?;
+            }
         }
     }
     Ok(())
@@ -69,13 +76,14 @@ fn damaged() -> Error {
     )
 }
 
-fn next_cells(reader: &mut ColumnReader) -> Option<Vec<Cell>> {
+fn next_cells(reader: &mut ColumnReader, rows: usize) -> Option<Vec<Cell>> {
     fn read<T: DataType>(
         from: &mut ColumnReaderImpl<T>,
+        rows: usize,
         cell: impl Fn(T::T) -> Cell,
     ) -> Option<Vec<Cell>> {
         let (mut levels, mut values) = (Vec::new(), Vec::new());
-        from.read_records(ROWS_AT_ONCE, Some(&mut levels), None, &mut values).ok()?;
+        from.read_records(rows, Some(&mut levels), None, &mut values).ok()?;
         let mut cells = values.into_iter().map(cell);
         if levels.is_empty() {
             return Some(cells.collect());
@@ -86,13 +94,13 @@ fn next_cells(reader: &mut ColumnReader) -> Option<Vec<Cell>> {
             .collect()
     }
     match reader {
-        ColumnReader::BoolColumnReader(from) => read(from, |v| Cell::Number(v.into())),
-        ColumnReader::Int32ColumnReader(from) => read(from, |v| Cell::Number(v.into())),
-        ColumnReader::Int64ColumnReader(from) => read(from, |v| Cell::Number(v.into())),
-        ColumnReader::FloatColumnReader(from) => read(from, Cell::Float),
-        ColumnReader::DoubleColumnReader(from) => read(from, Cell::Double),
-        ColumnReader::ByteArrayColumnReader(from) => read(from, Cell::Bytes),
-        ColumnReader::FixedLenByteArrayColumnReader(from) => read(from, |value| {
+        ColumnReader::BoolColumnReader(from) => read(from, rows, |v| Cell::Number(v.into())),
+        ColumnReader::Int32ColumnReader(from) => read(from, rows, |v| Cell::Number(v.into())),
+        ColumnReader::Int64ColumnReader(from) => read(from, rows, |v| Cell::Number(v.into())),
+        ColumnReader::FloatColumnReader(from) => read(from, rows, Cell::Float),
+        ColumnReader::DoubleColumnReader(from) => read(from, rows, Cell::Double),
+        ColumnReader::ByteArrayColumnReader(from) => read(from, rows, Cell::Bytes),
+        ColumnReader::FixedLenByteArrayColumnReader(from) => read(from, rows, |value| {
             let sign = if value.data().first() >= Some(&0x80) { -1 } else { 0 };
             Cell::Number(value.data().iter().fold(sign, |n, byte| n << 8 | i128::from(*byte)))
         }),
@@ -100,12 +108,14 @@ fn next_cells(reader: &mut ColumnReader) -> Option<Vec<Cell>> {
     }
 }
 
-fn to_batch(
+/// Cells share the values of a dictionary, which a batch holds once for each row.
+fn next_batch(
     cells: &[Vec<Cell>],
+    left: &mut Range<usize>,
     names: &[&str],
     table: &TableVersion,
-) -> Option<(RowBatch, Vec<bool>)> {
-    let (own, [ops, commit_ts, seqs, is_update, _, exact @ ..]) =
+) -> Option<RowBatch> {
+    let (own, [ops, commit_ts, seqs, _, _, exact @ ..]) =
         cells.split_at_checked(table.schema.columns.len())?
     else {
         return None;
@@ -113,7 +123,9 @@ fn to_batch(
     let number =
         |cell: &Cell| if let Cell::Number(n) = cell { u64::try_from(*n).ok() } else { None };
     let mut batch = RowBatch::new(table.clone());
-    for row in 0..ops.len() {
+    while batch.text_bytes() < BYTES_AT_ONCE
+        && let Some(row) = left.next()
+    {
         let Cell::Bytes(op) = &ops[row] else { return None };
         let (op, images) = match op.data() {
             b"I" => (Op::Insert, 1),
@@ -136,7 +148,7 @@ fn to_batch(
             }
         }
     }
-    Some((batch, is_update.iter().map(|cell| number(cell) == Some(1)).collect()))
+    Some(batch)
 }
 
 fn push(batch: &mut RowBatch, cell: &Cell, ty: &ColumnType) -> Option<()> {
@@ -192,7 +204,7 @@ fn push(batch: &mut RowBatch, cell: &Cell, ty: &ColumnType) -> Option<()> {
 }
 
 fn exact_date(text: &str, ty: &ColumnType) -> Option<Value<'static>> {
-    let part = |range: std::ops::Range<usize>| text.get(range)?.parse::<u16>().ok();
+    let part = |range: Range<usize>| text.get(range)?.parse::<u16>().ok();
     let date = Date { year: part(0..4)?, month: part(5..7)? as u8, day: part(8..10)? as u8 };
     Some(match ty {
         ColumnType::Date => Value::Date(date),

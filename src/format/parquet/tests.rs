@@ -8,6 +8,7 @@ use crate::{
     format::{
         Encoded, Encoder, Line,
         fixtures::{INT, TS, Table, every_type, random_text, schema, varchar},
+        join_files,
     },
     model::{ColumnType, Date, DateTime, RowBatch, RowId, TableVersion, Time, Timestamp, Value},
 };
@@ -35,6 +36,25 @@ fn in_groups_of(row_group_rows: u32) -> Format {
 
 fn version(table: &Table) -> TableVersion {
     TableVersion { schema: table.schema().clone().into(), since: TS }
+}
+
+#[test]
+fn a_joined_file_of_large_values_is_read_in_small_batches() {
+    let large = vec![b'x'; 100_000];
+    let table =
+        Table::new(schema(&[("v", varchar(100_000))], &[]), &[&[Value::Bytes(&large)][..]; 100]);
+    let encoder = encoder(&table, in_groups_of(1000), Compression::None);
+    let output = Output { format: in_groups_of(1000), ..Output::default() };
+    let files = vec![file(&table, &encoder, 100, 10); 2];
+    let joined = join_files(files, &output, table.schema(), Compression::None).unwrap();
+    let mut rows = 0;
+    let mut check = |batch: RowBatch| {
+        assert!(batch.text_bytes() < 2 << 20, "{}", batch.text_bytes());
+        rows += batch.changes().len();
+        Ok(())
+    };
+    read_parquet(joined, &version(&table), &mut check).unwrap();
+    assert_eq!(rows, 200);
 }
 
 #[test]
@@ -77,7 +97,7 @@ fn every_value_comes_back_as_it_was() {
     {
         let file = file(&table, &encoder(&table, in_groups_of(2), compression), 3, 1);
         let mut rows = 0;
-        let mut check = |batch: RowBatch, _: &[bool]| {
+        let mut check = |batch: RowBatch| {
             for change in batch.changes() {
                 assert_eq!(change.id, RowId::nth(TS, rows as u64));
                 assert_eq!(
@@ -134,7 +154,7 @@ fn a_column_with_one_of_our_names_gets_another() {
 fn a_file_that_is_cut_off_or_of_another_table_is_refused() {
     let (items, other) = (Table::items(), Table::new(schema(&[("id", INT)], &[]), &[]));
     let file = file(&items, &encoder(&items, in_groups_of(9), Compression::Zstd), 2, 1);
-    let read = |file, table| read_parquet(file, &version(table), &mut |_, _| Ok(()));
+    let read = |file, table| read_parquet(file, &version(table), &mut |_| Ok(()));
     assert!(read(file.clone(), &other).is_err());
     assert!((0..file.len()).all(|length| read(file.slice(..length), &items).is_err()));
 }

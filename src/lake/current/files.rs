@@ -75,8 +75,7 @@ impl<'a> Files<'a> {
     ) -> Result<()> {
         for part in &base.files {
             let file = self.fetch(&part.path, &part.hash).await?;
-            parquet::read_parquet(file, table, &mut |batch, _| each(batch))
-                .map_err(|error| error.at(&part.path))?;
+            parquet::read_parquet(file, table, each).map_err(|error| error.at(&part.path))?;
         }
         Ok(())
     }

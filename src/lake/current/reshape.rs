@@ -5,6 +5,7 @@ use crate::{
     lake::{Carried, Step},
     model::{
         ColumnType, DateTime, Error, Op, Result, RowBatch, RowId, TableSchema, TableVersion, Value,
+        enum_label, set_labels,
     },
 };
 
@@ -117,14 +118,8 @@ fn push_as(
 ) -> Option<()> {
     use ColumnType as T;
     let text = match (value, from) {
-        (Value::UInt(index), T::Enum { members }) => {
-            let label = index.checked_sub(1).and_then(|index| members.get(index as usize));
-            label.cloned().unwrap_or_default()
-        }
-        (Value::UInt(mask), T::Set { members }) => {
-            let chosen = members.iter().take(64).zip(0..).filter(|(_, bit)| mask >> bit & 1 == 1);
-            chosen.map(|(member, _)| member.as_str()).collect::<Vec<_>>().join(",")
-        }
+        (Value::UInt(index), T::Enum { members }) => enum_label(members, index).to_owned(),
+        (Value::UInt(mask), T::Set { members }) => set_labels(members, mask),
         (Value::Int(number), _) => number.to_string(),
         (Value::UInt(number), _) => number.to_string(),
         (Value::Bytes(digits), T::Decimal { .. }) => String::from_utf8_lossy(digits).into_owned(),

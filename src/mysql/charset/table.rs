@@ -43,26 +43,17 @@ impl Scheme {
 }
 
 pub(super) fn nearest(charset: Charset) -> (Scheme, Option<&'static Encoding>) {
-    let (scheme, label) = match charset.name() {
-        // As a label, "ascii" means Windows-1252.
-        "ascii" => (Scheme::SingleByte, "utf-8"),
-        "big5" => (Scheme::Big5, "big5"),
-        "cp932" | "sjis" => (Scheme::ShiftJis, "shift_jis"),
-        "eucjpms" | "ujis" => (Scheme::EucJp, "euc-jp"),
-        "euckr" => (Scheme::EucKr, "euc-kr"),
-        "gb18030" => (Scheme::Gb18030, "gb18030"),
-        "gb2312" => (Scheme::Gb2312, "gbk"),
-        "gbk" => (Scheme::Gbk, "gbk"),
-        "cp850" | "cp852" | "keybcs2" => (Scheme::SingleByte, ""),
-        "koi8r" => (Scheme::SingleByte, "koi8-r"),
-        "koi8u" => (Scheme::SingleByte, "koi8-u"),
-        "latin7" => (Scheme::SingleByte, "iso-8859-13"),
-        "macroman" => (Scheme::SingleByte, "macintosh"),
-        "tis620" => (Scheme::SingleByte, "tis-620"),
-        // Most are labels of the Encoding Standard as they are.
-        name => (Scheme::SingleByte, name),
+    let scheme = match charset.name() {
+        "big5" => Scheme::Big5,
+        "cp932" | "sjis" => Scheme::ShiftJis,
+        "eucjpms" | "ujis" => Scheme::EucJp,
+        "euckr" => Scheme::EucKr,
+        "gb18030" => Scheme::Gb18030,
+        "gb2312" => Scheme::Gb2312,
+        "gbk" => Scheme::Gbk,
+        _ => Scheme::SingleByte,
     };
-    (scheme, Encoding::for_label(label.as_bytes()))
+    (scheme, charset.nearest_encoding())
 }
 
 /// What `encoding` alone makes of one code.

@@ -22,6 +22,7 @@ mod state;
 mod steering;
 mod stored;
 mod stream;
+mod system_zone;
 mod tables;
 mod transactions;
 mod unlogged;

@@ -1,6 +1,8 @@
 //! What a live server says of itself.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::OnceLock};
+
+use jiff::tz::TimeZone;
 
 use crate::{
     config::ServerUri,
@@ -28,6 +30,7 @@ pub(super) struct Server {
     variables: HashMap<String, String>,
     /// The server's clock less ours.
     pub(super) clock_offset_millis: i64,
+    system_zone: OnceLock<TimeZone>,
 }
 
 /// One row of a result, where NULL and absent are both empty.
@@ -56,6 +59,7 @@ impl Server {
             },
             variables,
             clock_offset_millis: clock - local_millis(),
+            system_zone: OnceLock::new(),
         })
     }
 
@@ -76,6 +80,14 @@ impl Server {
     /// A global variable as it was when we connected; empty if the server has none of that name.
     pub(super) fn variable(&self, name: &str) -> &str {
         self.variables.get(name).map_or("", String::as_str)
+    }
+
+    pub(super) fn system_zone(&self) -> Result<TimeZone> {
+        if let Some(zone) = self.system_zone.get() {
+            return Ok(zone.clone());
+        }
+        let zone = super::system_zone::learn(self.connection()?)?;
+        Ok(self.system_zone.get_or_init(|| zone).clone())
     }
 
     pub(super) fn has_gtids(&self) -> bool {

@@ -144,7 +144,7 @@ impl<'a> Transactions<'a> {
         for _ in 0..EVENTS_PER_TURN {
             match self.reader.next()? {
                 Next::Event(event) => {
-                    let taken = self.group.take(event);
+                    let taken = self.group.take(event, self.logs);
                     if let Some(step) = taken.map_err(|error| error.at(self.reader.position()))? {
                         return Ok(step);
                     }
@@ -176,7 +176,7 @@ impl<'a> Transactions<'a> {
 }
 
 impl Group {
-    fn take(&mut self, Event { seconds, body }: Event<'_>) -> Result<Option<Step>> {
+    fn take(&mut self, Event { seconds, body }: Event<'_>, logs: &Logs) -> Result<Option<Step>> {
         let outcome = match body {
             Body::Format(server) => {
                 // If a transaction was open, the server crashed while logging it and undid it.
@@ -198,7 +198,7 @@ impl Group {
             }
             Body::TableMap(body) => self.spool(Spooled::TableMap(body))?,
             Body::Rows(kind, body) => self.spool(Spooled::Rows(kind, body))?,
-            Body::Query(query) => self.take_statement(&query)?,
+            Body::Query(query) => self.take_statement(&query, logs)?,
             Body::Xid | Body::XaPrepare { one_phase: true, .. } => Some(Outcome::Commit),
             Body::XaPrepare { xid, .. } => Some(Outcome::Prepare(xid)),
         };
@@ -235,12 +235,12 @@ impl Group {
         self.rows.as_mut().map_or(Ok(()), |rows| rows.push(event)).map(|()| None)
     }
 
-    fn take_statement(&mut self, query: &Query<'_>) -> Result<Option<Outcome>> {
+    fn take_statement(&mut self, query: &Query<'_>, logs: &Logs) -> Result<Option<Outcome>> {
         // Servers before 5.7 log no GTID event when GTIDs are off.
         if self.phase == Phase::Between {
             self.begin(Phase::Announced);
         }
-        let (transaction, statement) = (&mut self.transaction, parse(query, self.dialect));
+        let (transaction, statement) = (&mut self.transaction, parse(query, self.dialect, logs)?);
         transaction.session = query.session;
         if matches!(statement, Statement::Dml(_) | Statement::Function(_) | Statement::Ddl(_)) {
             self.changes += 1;
@@ -300,15 +300,15 @@ fn as_truncate(query: &Query<'_>, table: &str, dialect: Dialect) -> Option<Ddl> 
     }
 }
 
-fn parse(query: &Query<'_>, dialect: Dialect) -> Statement {
+fn parse(query: &Query<'_>, dialect: Dialect, logs: &Logs) -> Result<Statement> {
     match query.sql {
-        b"BEGIN" => return Statement::Begin,
-        b"COMMIT" => return Statement::Commit,
+        b"BEGIN" => return Ok(Statement::Begin),
+        b"COMMIT" => return Ok(Statement::Commit),
         _ => {}
     }
     let settings = query.settings();
     if settings.incomplete_alter {
-        return Statement::Other;
+        return Ok(Statement::Other);
     }
     let charset = settings.client_collation.and_then(sql::charset_of_collation);
     let charset = charset.unwrap_or(Charset::UTF8MB4);
@@ -318,9 +318,12 @@ fn parse(query: &Query<'_>, dialect: Dialect) -> Statement {
         server_collation: settings.server_collation,
         explicit_defaults_for_timestamp: settings.explicit_defaults_for_timestamp,
         default_utf8mb4_collation: settings.default_utf8mb4_collation,
-        time_zone: settings.time_zone,
+        time_zone: match (settings.time_zone.as_deref(), logs) {
+            (Some("SYSTEM"), Logs::Server(server)) => Some(server.system_zone()?),
+            (name, _) => name.and_then(sql::time_zone),
+        },
     };
-    sql::parse(&mysql::decode_text(charset, query.sql), &session, dialect)
+    Ok(sql::parse(&mysql::decode_text(charset, query.sql), &session, dialect))
 }
 
 fn out_of_order(problem: &str) -> Error {

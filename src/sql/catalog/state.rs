@@ -5,7 +5,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 
 use crate::{
-    model::{TableName, TableSchema},
+    model::{ColumnType, TableName, TableSchema},
     sql::{
         collation::Encoding,
         parse::parse,
@@ -159,8 +159,8 @@ impl Catalog {
 
     /// MariaDB's versioning by transaction id, as opposed to by time.
     pub(crate) fn is_versioned_by_transaction(&self, name: &TableName) -> bool {
-        let starts_rows = |line: &str| line.contains("bigint") && line.contains(" AS ROW START");
-        self.table(name).is_some_and(|schema| schema.create_statement.lines().any(starts_rows))
+        let Some(Entry::Table(table, _)) = self.entry(name) else { return false };
+        table.row_start().is_some_and(|field| matches!(field.ty, ColumnType::Int { .. }))
     }
 
     pub(crate) fn is_system_versioned(&self, name: &TableName) -> bool {

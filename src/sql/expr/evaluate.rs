@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use regex::bytes::Regex;
 
 use super::{datum::Datum, decimal::Decimal, parse::Operator};
-use crate::model::{ColumnType, DateTime, Row, Value};
+use crate::model::{ColumnType, DateTime, Row, Value, enum_label, set_labels};
 
 /// A condition on the rows of one version of a table.
 #[derive(Debug)]
@@ -97,13 +97,10 @@ impl<'a> Scope<'a> {
         Some(match (self.row.get(index), ty) {
             (Value::Null, _) => return None,
             (Value::UInt(index), ColumnType::Enum { members }) => {
-                let member = index.checked_sub(1).and_then(|index| members.get(index as usize));
-                Datum::Labelled(member.map_or("", String::as_str).as_bytes().into(), index)
+                Datum::Labelled(enum_label(members, index).as_bytes().into(), index)
             }
             (Value::UInt(mask), ColumnType::Set { members }) => {
-                let present = members.iter().zip(0..64).filter(|(_, bit)| mask >> bit & 1 == 1);
-                let labels = Vec::from_iter(present.map(|(member, _)| member.as_str()));
-                Datum::Labelled(labels.join(",").into_bytes().into(), mask)
+                Datum::Labelled(set_labels(members, mask).into_bytes().into(), mask)
             }
             (Value::Int(integer), _) => Datum::Int(integer.into()),
             (Value::UInt(integer), _) => Datum::Int(integer.into()),

@@ -89,13 +89,8 @@ pub(super) fn big_endian(bytes: &[u8]) -> u64 {
 }
 
 pub(super) fn decode(bytes: &[u8], charset: Charset) -> String {
-    let label = match charset.name() {
-        "ucs2" | "utf16" => "utf-16be",
-        "utf16le" => "utf-16le",
-        name => name,
-    };
-    let encoding = encoding_rs::Encoding::for_label(label.as_bytes());
-    encoding.unwrap_or(encoding_rs::UTF_8).decode_without_bom_handling(bytes).0.into_owned()
+    let encoding = charset.nearest_encoding().unwrap_or(encoding_rs::UTF_8);
+    encoding.decode_without_bom_handling(bytes).0.into_owned()
 }
 
 /// `007.50` as `7.50`.

@@ -159,7 +159,7 @@ impl Table {
         self.options.get("ENGINE").is_some_and(|name| name.eq_ignore_ascii_case(engine))
     }
 
-    /// Gives each column the id that `known` has for its name, or else one after `last_id`.
+    /// Gives each column the id that `known` has for its name, or else one that it has not used.
     pub(in crate::sql) fn adopt_ids(&mut self, known: &Self) {
         self.last_field_id = known.last_field_id;
         for field in &mut self.fields {

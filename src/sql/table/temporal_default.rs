@@ -1,12 +1,12 @@
 //! Dates and times in defaults, from any of the forms that the server reads to the one it shows.
 
-use jiff::{
-    SignedDuration, civil,
-    tz::{Offset, TimeZone},
-};
+use jiff::{SignedDuration, civil, tz::TimeZone};
 
 use super::Context;
-use crate::{model::ColumnType, sql::session::mode};
+use crate::{
+    model::ColumnType,
+    sql::session::{mode, time_zone},
+};
 
 /// None if `text` is in no form known here.
 pub(in crate::sql) fn spell(text: &str, ty: &ColumnType, cx: &Context) -> Option<String> {
@@ -77,18 +77,10 @@ fn date_time_parts(text: &str) -> Option<([i16; 6], &str)> {
     Some((parts, fields.get(6).copied().unwrap_or("")))
 }
 
-fn zone(name: &str) -> Option<TimeZone> {
-    let Some((hours, minutes)) = name.split_once(':') else { return TimeZone::get(name).ok() };
-    let size =
-        i32::from(hours.parse::<i8>().ok()?).abs() * 60 + i32::from(minutes.parse::<u8>().ok()?);
-    let seconds = if name.starts_with('-') { -60 * size } else { 60 * size };
-    Some(TimeZone::fixed(Offset::from_seconds(seconds).ok()?))
-}
-
 fn date_time(text: &str, kept: u8, to_utc: bool, cx: &Context) -> Option<String> {
     let (text, own_zone) = match text.rfind(['+', '-']) {
         Some(at) if text[..at].contains(':') => {
-            (&text[..at], zone(&text[at..]).filter(|_| cx.dialect.is_mysql_from(80019)))
+            (&text[..at], time_zone(&text[at..]).filter(|_| cx.dialect.is_mysql_from(80019)))
         }
         _ => (text, None),
     };
@@ -100,7 +92,7 @@ fn date_time(text: &str, kept: u8, to_utc: bool, cx: &Context) -> Option<String>
         let time = civil::Time::new(small(hour)?, small(minute)?, small(second)?, 0).ok()?;
         let local =
             date.to_datetime(time).checked_add(SignedDuration::from_secs(carry.into())).ok()?;
-        let session_zone = cx.session.time_zone.as_deref().and_then(zone).unwrap_or(TimeZone::UTC);
+        let session_zone = cx.session.time_zone.clone().unwrap_or(TimeZone::UTC);
         let written_in = own_zone.unwrap_or_else(|| session_zone.clone());
         let shown_in = if to_utc { TimeZone::UTC } else { session_zone };
         let shown = if written_in == shown_in {

@@ -102,7 +102,7 @@ impl Pair {
         let zone = generator.pick("+00:00|-03:30");
         self.set(&format!("explicit_defaults_for_timestamp={explicit}, time_zone='{zone}'"));
         self.session.explicit_defaults_for_timestamp = Some(explicit);
-        self.session.time_zone = Some(zone.to_owned());
+        self.session.time_zone = crate::sql::time_zone(zone);
     }
 
     #[track_caller]

@@ -142,19 +142,25 @@ pub struct Server {
     flavor: Flavor,
     dir: TempDir,
     options: Vec<String>,
+    system_zone: &'static str,
     port: u16,
 }
 
 impl Server {
     /// `options` go to the server, and override those of `localstack/start`.
     pub fn start(flavor: Flavor, options: &[&str]) -> Self {
+        Self::start_in_zone(flavor, "UTC", options)
+    }
+
+    /// `system_zone` is the server's `TZ`.
+    pub fn start_in_zone(flavor: Flavor, system_zone: &'static str, options: &[&str]) -> Self {
         keep_clear_of_midnight();
         let parent = env::var_os("LAKEFEED_TEST_DATABASE_DIR")
             .filter(|_| flavor.is_database() || flavor == Flavor::Kafka);
         let parent = parent.map_or_else(env::temp_dir, PathBuf::from);
         let dir = TempDir::with_prefix_in("lakefeed-server-", parent).unwrap();
         let options = options.iter().map(ToString::to_string).collect();
-        let mut server = Self { flavor, dir, options, port: 0 };
+        let mut server = Self { flavor, dir, options, system_zone, port: 0 };
         server.port = server.launch();
         server
     }
@@ -267,7 +273,7 @@ impl Server {
     fn launch(&self) -> u16 {
         let mut start = localstack("start");
         start.arg(self.flavor.name()).arg(self.dir.path()).args(self.flavor.thrifty_options());
-        let output = succeed(start.args(&self.options));
+        let output = succeed(start.args(&self.options).env("TZ", self.system_zone));
         String::from_utf8_lossy(&output.stdout).trim().parse().expect("a port")
     }
 
