@@ -6,6 +6,8 @@
 
 mod model;
 
+mod charset;
+
 mod config;
 mod sql;
 mod tls;

@@ -1,6 +1,5 @@
 //! The character sets that servers have.
 
-use encoding_rs::Encoding;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -39,26 +38,6 @@ impl Charset {
 
     pub(crate) fn name(self) -> &'static str {
         self.name
-    }
-
-    /// Of those in the Encoding Standard. Some codes differ from the server's.
-    pub(crate) fn nearest_encoding(self) -> Option<&'static Encoding> {
-        let label = match self.name {
-            // As a label, "ascii" means Windows-1252.
-            "ascii" => "utf-8",
-            "cp932" => "shift_jis",
-            "eucjpms" | "ujis" => "euc-jp",
-            "euckr" => "euc-kr",
-            "koi8r" => "koi8-r",
-            "koi8u" => "koi8-u",
-            "latin7" => "iso-8859-13",
-            "macroman" => "macintosh",
-            "tis620" => "tis-620",
-            "ucs2" | "utf16" => "utf-16be",
-            "utf16le" => "utf-16le",
-            name => name,
-        };
-        Encoding::for_label(label.as_bytes())
     }
 
     pub(crate) fn max_char_bytes(self) -> u32 {

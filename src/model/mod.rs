@@ -49,7 +49,7 @@ pub(crate) use stream::{
     StoredPosition,
 };
 pub(crate) use time::{CommitTs, RowId};
-pub(crate) use value::{Date, DateTime, Time, Timestamp, Value};
+pub(crate) use value::{Date, DateTime, Time, Timestamp, Value, big_endian};
 pub(crate) use version_cache::VersionCache;
 pub(crate) use versioned::Versioned;
 pub(crate) use wording::{printable, some_of};

@@ -102,3 +102,9 @@ impl Timestamp {
 pub(crate) struct Time {
     pub(crate) micros: i64,
 }
+
+/// Of at most eight bytes.
+#[inline(always)]
+pub(crate) fn big_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0, |value, &byte| value << 8 | u64::from(byte))
+}

@@ -11,12 +11,6 @@ pub(super) fn ensure(condition: bool) -> Parsed<()> {
     if condition { Ok(()) } else { Err(Malformed) }
 }
 
-/// Of at most eight bytes.
-#[inline(always)]
-pub(super) fn big_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |value, &byte| value << 8 | u64::from(byte))
-}
-
 /// Holds the bytes not yet read. Integers are little-endian unless the method says otherwise.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Cursor<'a>(pub(super) &'a [u8]);

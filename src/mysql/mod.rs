@@ -6,7 +6,6 @@
 
 mod binlog;
 mod buffer;
-mod charset;
 mod client;
 mod cursor;
 mod decimal;
@@ -22,7 +21,6 @@ mod tests;
 mod version;
 
 pub(crate) use binlog::{BinlogReader, Body, Coordinates, Event, Fingerprint, Next, Query};
-pub(crate) use charset::decode_text;
 pub(crate) use client::{Connection, QueryError};
 pub(crate) use gtid::{Gtid, GtidSet, Passed};
 pub(crate) use rows::{RowDecoder, RowsKind, SelectDecoder, TableMap, rows_table_id, table_id};

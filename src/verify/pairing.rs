@@ -91,6 +91,8 @@ impl<'t> Pairing<'t> {
                 .map(|name| (name.clone(), "only the target has it".to_owned())),
         );
 
+        let mut claims = BTreeMap::<_, usize>::new();
+        routed.keys().for_each(|name| *claims.entry(fold(name)).or_default() += 1);
         let mut pairs = Vec::new();
         for (name, shards) in routed {
             // A merged table is compared whole, or not at all.
@@ -98,6 +100,9 @@ impl<'t> Pairing<'t> {
                 continue;
             }
             let pair = match in_target.contains(&fold(&name)) {
+                true if claims[&fold(&name)] > 1 => Err(mismatch(
+                    "the target takes it and another for one table (lower_case_table_names)",
+                )),
                 true => pair(request, source, target, shards),
                 false => Err(mismatch("the target has no such table")),
             };

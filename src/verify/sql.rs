@@ -43,8 +43,13 @@ pub(super) fn literal(value: Value<'_>, ty: &ColumnType, has_binary_json: bool) 
 
 pub(super) fn literals(pair: &Pair<'_>, encoded: &[u8], count: usize) -> Result<Vec<String>> {
     with_values(pair, encoded, count, |values| {
-        let columns = values.iter().zip(&pair.shape.schema.columns);
-        columns.map(|(value, column)| literal(*value, &column.ty, pair.has_binary_json)).collect()
+        let columns = values.iter().zip(&pair.shape.schema.columns).zip(&pair.is_loose_json);
+        let literals = columns.map(|((value, column), is_loose_json)| {
+            let ty =
+                if *is_loose_json && pair.has_binary_json { &ColumnType::Json } else { &column.ty };
+            literal(*value, ty, pair.has_binary_json)
+        });
+        literals.collect()
     })
 }
 

@@ -45,7 +45,8 @@ impl Dialect {
     pub(in crate::format) fn name(&self, out: &mut Vec<u8>, name: &str) {
         let name = name.as_bytes();
         let breaks = |&byte| byte == b'\n' || byte == b'\r' || Some(byte) == self.quote;
-        if name.iter().any(breaks) || memchr::memmem::find(name, &self.delimiter).is_some() {
+        let end = memchr::memmem::find(&[name, &self.delimiter].concat(), &self.delimiter);
+        if name.iter().any(breaks) || end != Some(name.len()) {
             self.text(out, name);
         } else {
             out.extend_from_slice(name);
@@ -132,5 +133,6 @@ mod tests {
         assert_eq!(field("**", "***a*b"), r"\*\*\*a*b");
         assert_eq!(field("**", "a*"), r"a\*");
         assert_eq!(field("|@|", "a|@"), r"a\|\@");
+        assert_eq!(written(|out| dialect("**", None).name(out, "a*")), r"a\*");
     }
 }

@@ -13,7 +13,10 @@ use super::{
     describe,
     session::{Session, topic_name},
 };
-use crate::{config::KafkaCluster, model::Result};
+use crate::{
+    config::KafkaCluster,
+    model::{Flag, Result},
+};
 
 /// Thousands of topics are looked up on one token, and yet no token or connection grows old.
 const SESSION_TIME: Duration = Duration::from_secs(30);
@@ -21,11 +24,14 @@ const SESSION_TIME: Duration = Duration::from_secs(30);
 pub(crate) struct OauthAdmin {
     cluster: KafkaCluster,
     last: Mutex<Option<(Instant, Session)>>,
+    has_got_in: Flag,
+    is_shut_out: Flag,
 }
 
 impl OauthAdmin {
     pub(crate) fn new(cluster: KafkaCluster) -> Self {
-        Self { cluster, last: Mutex::default() }
+        let (last, has_got_in, is_shut_out) = Default::default();
+        Self { cluster, last, has_got_in, is_shut_out }
     }
 
     /// Returns the cluster's refusal, if any. -1 replicas leaves their number to it.
@@ -57,13 +63,25 @@ impl OauthAdmin {
         Ok(refusal.map(|code| RDKafkaRespErr::try_from(code).map_or(Code::Unknown, Code::from)))
     }
 
-    /// Nothing if it cannot be learnt. A failure is only logged, since the sink's other clients
-    /// accept certificates that this one does not.
-    pub(crate) async fn setting(&self, topic: &str, name: &str) -> Option<String> {
+    /// Nothing if the account may not see it, or if this client has never got in: the sink's
+    /// others accept certificates that it does not.
+    pub(crate) async fn setting(&self, topic: &str, name: &str) -> Result<Option<String>> {
+        if self.is_shut_out.is_raised() {
+            return Ok(None);
+        }
         let configs = self
             .in_session(async |session| describe::configs(&mut session.connection, &[topic]).await);
-        let warn = |error: &_| tracing::warn!("cannot read the settings of {topic}: {error}");
-        configs.await.inspect_err(warn).ok()?.remove(topic)?.remove(name)
+        match configs.await {
+            Ok(mut configs) => Ok(configs.remove(topic).and_then(|mut own| own.remove(name))),
+            Err(error) if self.has_got_in.is_raised() => Err(error),
+            Err(error) => {
+                tracing::warn!("cannot read the settings of {topic}: {error}");
+                if !error.is_transient() {
+                    self.is_shut_out.raise();
+                }
+                Ok(None)
+            }
+        }
     }
 
     async fn in_session<T>(&self, ask: impl AsyncFnOnce(&mut Session) -> Result<T>) -> Result<T> {
@@ -72,6 +90,7 @@ impl OauthAdmin {
             Some(recent) if recent.0.elapsed() < SESSION_TIME => recent,
             _ => (Instant::now(), Session::open(&self.cluster).await?),
         };
+        self.has_got_in.raise();
         let answer = ask(&mut session).await?;
         *last = Some((opened, session));
         Ok(answer)

@@ -1,9 +1,9 @@
 //! Strings, doubles and SQL values inside JSON, as MySQL prints them.
 
 use crate::{
+    charset::Converter,
     model::Out,
     mysql::{
-        charset::Converter,
         cursor::{Cursor, Parsed, ensure},
         decimal::write_decimal,
         temporal::unpack_datetime,

@@ -2,8 +2,9 @@
 
 use super::{TableMap, storage::Storage, table_map::MappedColumn};
 use crate::{
+    charset::decode_text,
     model::{Charset, Column, ColumnType, TableSchema},
-    mysql::{decode_text, version::Dialect},
+    mysql::version::Dialect,
     sql::{charset_of_collation, same_name},
 };
 

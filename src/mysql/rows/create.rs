@@ -2,8 +2,8 @@
 
 use super::{TableMap, storage::Storage, table_map::MappedColumn};
 use crate::{
+    charset::decode_text,
     model::Charset,
-    mysql::decode_text,
     sql::{charset_of_collation, quote_name},
 };
 

@@ -7,11 +7,11 @@ use super::{
     storage::{Extent, Storage},
 };
 use crate::{
+    charset::Converter,
     model::{
         ColumnType, CommitTs, Error, Op, READ_AFRESH, Result, RowBatch, RowId, TableSchema, Value,
     },
     mysql::{
-        charset::Converter,
         cursor::{Cursor, Malformed, Parsed, ensure},
         decimal::write_decimal,
         json, temporal,

@@ -1,13 +1,13 @@
 //! Decodes the rows of a SELECT into the very values that the binlog gives.
 
 use crate::{
+    charset::Converter,
     model::{
         ColumnType, Date, DateTime, Error, Op, Result, RowBatch, RowId, TableSchema, Time,
-        Timestamp, Value,
+        Timestamp, Value, big_endian,
     },
     mysql::{
-        charset::Converter,
-        cursor::{Cursor, Malformed, Parsed, big_endian, ensure},
+        cursor::{Cursor, Malformed, Parsed, ensure},
         json,
         temporal::{UNIT, checked_date, checked_datetime, checked_time},
     },

@@ -168,7 +168,7 @@ impl Link {
     pub(super) fn setting(&self, topic: &str, name: &str) -> Result<Option<String>> {
         let admin = match &self.admin {
             Admin::Native(admin) => admin,
-            Admin::Oauth(admin) => return Ok(self.wait_for(admin.setting(topic, name))),
+            Admin::Oauth(admin) => return self.wait_for(admin.setting(topic, name)),
         };
         let (resource, options) = (ResourceSpecifier::Topic(topic), self.options());
         let described = self.wait_for(admin.describe_configs([&resource], &options));

@@ -9,10 +9,9 @@ use super::{
     unlogged::Unlogged,
 };
 use crate::{
+    charset::decode_text,
     model::{Charset, Error, READ_ALL_AFRESH, Result},
-    mysql::{
-        self, BinlogReader, Body, Coordinates, Event, Fingerprint, Gtid, GtidSet, Next, Query,
-    },
+    mysql::{BinlogReader, Body, Coordinates, Event, Fingerprint, Gtid, GtidSet, Next, Query},
     sql::{self, Ddl, Dialect, Session, Statement},
 };
 
@@ -323,7 +322,7 @@ fn parse(query: &Query<'_>, dialect: Dialect, logs: &Logs) -> Result<Statement> 
             (name, _) => name.and_then(sql::time_zone),
         },
     };
-    Ok(sql::parse(&mysql::decode_text(charset, query.sql), &session, dialect))
+    Ok(sql::parse(&decode_text(charset, query.sql), &session, dialect))
 }
 
 fn out_of_order(problem: &str) -> Error {

@@ -5,7 +5,8 @@
 
 use super::{Context, Expression, Field, Literal, definition::DefaultValue, temporal_default};
 use crate::{
-    model::{Charset, ColumnType},
+    charset::decode_text,
+    model::{ColumnType, big_endian},
     sql::session::same_name,
 };
 
@@ -32,7 +33,7 @@ impl Literal {
             Self::Number(number) => plain_number(number),
             Self::Text(text) => text.clone(),
             Self::Bytes(bytes) => match &field.encoding {
-                Some(encoding) => decode(bytes, encoding.charset),
+                Some(encoding) => decode_text(encoding.charset, bytes),
                 None if is_numeric(&field.ty) => big_endian(bytes).to_string(),
                 None => String::from_utf8_lossy(bytes).into_owned(),
             },
@@ -82,15 +83,6 @@ impl Literal {
 fn is_numeric(ty: &ColumnType) -> bool {
     use ColumnType::*;
     matches!(ty, Int { .. } | Decimal { .. } | Float { .. } | Double { .. } | Year)
-}
-
-pub(super) fn big_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
-}
-
-pub(super) fn decode(bytes: &[u8], charset: Charset) -> String {
-    let encoding = charset.nearest_encoding().unwrap_or(encoding_rs::UTF_8);
-    encoding.decode_without_bom_handling(bytes).0.into_owned()
 }
 
 /// `007.50` as `7.50`.

@@ -1,7 +1,8 @@
 //! The members of ENUM and SET. Rows hold only their numbers, so these texts are row values.
 
-use super::{Field, Generated, Table, default_value::decode};
+use super::{Field, Generated, Table};
 use crate::{
+    charset::decode_text,
     model::{Charset, ColumnType},
     sql::quote::quote_name,
 };
@@ -35,7 +36,7 @@ impl Field {
             return;
         };
         for (at, bytes) in in_hex {
-            members[*at] = decode(bytes, charset);
+            members[*at] = decode_text(charset, bytes);
         }
         for member in members.iter_mut().filter(|_| charset != Charset::BINARY) {
             let characters = member.trim_end_matches(' ').chars();

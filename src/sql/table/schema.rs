@@ -2,12 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    Field, Generated, Index, IndexKind, KeySource, Table, default_value::big_endian,
-    definition::DefaultValue,
-};
+use super::{Field, Generated, Index, IndexKind, KeySource, Table, definition::DefaultValue};
 use crate::{
-    model::{Column, ColumnType, Filler, TableName, TableSchema},
+    model::{Column, ColumnType, Filler, TableName, TableSchema, big_endian},
     sql::session::{Dialect, same_name},
 };
 

@@ -132,22 +132,23 @@ fn every_difference_is_named_and_repaired(flavor: Flavor) {
     Outcome::of(&mut command(&source, &root_uri(&source), &[])).refused(2, &["the source itself"]);
 }
 
-on_servers!(json_that_is_text_in_the_target_keeps_every_digit: mariadb);
-fn json_that_is_text_in_the_target_keeps_every_digit(flavor: Flavor) {
-    let (source, target) = (Server::start(Flavor::Mysql84, &[]), Server::start(flavor, &[]));
-    for (server, number) in
-        [(&source, "0.12345678901234567891"), (&target, "0.12345678901234567892")]
+on_servers!(json_that_is_text_at_one_end_keeps_every_digit: mariadb);
+fn json_that_is_text_at_one_end_keeps_every_digit(flavor: Flavor) {
+    let (mysql, mariadb) = (Server::start(Flavor::Mysql84, &[]), Server::start(flavor, &[]));
+    let create =
+        "SET sql_log_bin = 0; CREATE DATABASE d; CREATE TABLE d.t (id INT PRIMARY KEY, j JSON);
+        INSERT INTO d.t VALUES (1, JSON_ARRAY(0.12345678901234567890))";
+    [&mysql, &mariadb].iter().for_each(|server| server.sql(create));
+    for (source, target, number) in
+        [(&mysql, &mariadb, "0.12345678901234567891"), (&mariadb, &mysql, "0.12345678901234567892")]
     {
-        server.sql(&format!(
-            "SET sql_log_bin = 0; CREATE DATABASE d; CREATE TABLE d.t (id INT PRIMARY KEY, j JSON);
-             INSERT INTO d.t VALUES (1, JSON_ARRAY({number}))"
-        ));
+        source.sql(&format!("SET sql_log_bin = 0; UPDATE d.t SET j = JSON_ARRAY({number})"));
+        let uri = root_uri(target);
+        assert_eq!(findings(source, &uri, &["--patience", "0"]), json!({"t": ["changed 1"]}));
+        findings(source, &uri, &["--patience", "0", "--datafix", "table"]);
+        assert_eq!(target.value("SELECT j FROM d.t"), format!("[{number}]"));
+        assert_eq!(findings(source, &uri, &[]), json!({}));
     }
-    let uri = root_uri(&target);
-    assert_eq!(findings(&source, &uri, &[]), json!({"t": ["changed 1"]}));
-    findings(&source, &uri, &["--datafix", "table"]);
-    assert_eq!(target.value("SELECT j FROM d.t"), "[0.12345678901234567891]");
-    assert_eq!(findings(&source, &uri, &[]), json!({}));
 }
 
 on_servers!(names_comments_and_keys_are_not_taken_for_anything_else: mariadb);
@@ -166,6 +167,11 @@ fn names_comments_and_keys_are_not_taken_for_anything_else(flavor: Flavor) {
     let arguments = ["verify", "--source-uri", &source_uri(&source), "--target-uri", &uri];
     let report = Outcome::of(&mut lakefeed(&arguments)).failed(1, &[]).stdout;
     assert!(report.contains("[2J") && !report.contains('\u{1b}'), "{report}");
+
+    source.sql("SET sql_log_bin = 0; CREATE TABLE Shop.orders LIKE Shop.Orders");
+    let found = findings(&source, &uri, &["--datafix", "table"]).to_string();
+    assert_eq!(found.matches("lower_case_table_names").count(), 2, "{found}");
+    assert_eq!(target.value("SELECT COUNT(*) FROM shop.orders"), "2");
 }
 
 on_servers!(a_lake_in_any_format_is_compared_with_its_source: mysql84);

@@ -5,5 +5,4 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub(super) use converter::Converter;
-pub(crate) use converter::decode_text;
+pub(crate) use converter::{Converter, decode_text};

@@ -8,8 +8,7 @@ use super::{
 };
 use crate::{
     generated::assert_current,
-    model::Charset,
-    mysql::cursor::big_endian,
+    model::{Charset, big_endian},
     test_server::{Flavor, Server, on_each_server},
 };
 
@@ -119,7 +118,7 @@ fn every_charset_converts_as_the_server_does(flavor: Flavor) {
         differences.extend(wrong.take(5));
     }
     if flavor == Flavor::Mysql84 {
-        assert_current("src/mysql/charset/corrections.txt", &generated);
+        assert_current("src/charset/corrections.txt", &generated);
     }
     assert!(differences.is_empty(), "{differences:#?}");
 }

@@ -15,7 +15,7 @@ pub(crate) fn decode_text(charset: Charset, bytes: &[u8]) -> String {
 
 /// Never fails: what has no character in Unicode becomes `?`, as it does in a SELECT.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::mysql) enum Converter {
+pub(crate) enum Converter {
     /// Leaves bytes as they are.
     Binary,
     Utf8,
@@ -39,7 +39,7 @@ impl Converter {
         }
     }
 
-    pub(in crate::mysql) fn of_column(ty: &ColumnType) -> Self {
+    pub(crate) fn of_column(ty: &ColumnType) -> Self {
         use ColumnType::{Char, Text, VarChar};
         match ty {
             Char { charset, .. } | VarChar { charset, .. } | Text { charset, .. } => {
@@ -51,7 +51,7 @@ impl Converter {
     }
 
     #[inline(always)]
-    pub(in crate::mysql) fn push(self, bytes: &[u8], batch: &mut RowBatch) {
+    pub(crate) fn push(self, bytes: &[u8], batch: &mut RowBatch) {
         if self.leaves_unchanged(bytes) {
             return batch.push(Value::Bytes(bytes));
         }
@@ -62,7 +62,7 @@ impl Converter {
     }
 
     #[inline]
-    pub(in crate::mysql) fn write(self, bytes: &[u8], out: &mut Vec<u8>) {
+    pub(crate) fn write(self, bytes: &[u8], out: &mut Vec<u8>) {
         match self.leaves_unchanged(bytes) {
             true => out.extend_from_slice(bytes),
             false => self.convert(bytes, out),

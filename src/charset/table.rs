@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, fmt, sync::OnceLock};
 
 use encoding_rs::Encoding;
 
-use crate::{model::Charset, mysql::cursor::big_endian};
+use crate::model::{Charset, big_endian};
 
 const CORRECTIONS: &str = include_str!("corrections.txt");
 
@@ -43,17 +43,26 @@ impl Scheme {
 }
 
 pub(super) fn nearest(charset: Charset) -> (Scheme, Option<&'static Encoding>) {
-    let scheme = match charset.name() {
-        "big5" => Scheme::Big5,
-        "cp932" | "sjis" => Scheme::ShiftJis,
-        "eucjpms" | "ujis" => Scheme::EucJp,
-        "euckr" => Scheme::EucKr,
-        "gb18030" => Scheme::Gb18030,
-        "gb2312" => Scheme::Gb2312,
-        "gbk" => Scheme::Gbk,
-        _ => Scheme::SingleByte,
+    let (scheme, label) = match charset.name() {
+        // As a label, "ascii" means Windows-1252.
+        "ascii" => (Scheme::SingleByte, "utf-8"),
+        "big5" => (Scheme::Big5, "big5"),
+        "cp932" | "sjis" => (Scheme::ShiftJis, "shift_jis"),
+        "eucjpms" | "ujis" => (Scheme::EucJp, "euc-jp"),
+        "euckr" => (Scheme::EucKr, "euc-kr"),
+        "gb18030" => (Scheme::Gb18030, "gb18030"),
+        "gb2312" => (Scheme::Gb2312, "gbk"),
+        "gbk" => (Scheme::Gbk, "gbk"),
+        "cp850" | "cp852" | "keybcs2" => (Scheme::SingleByte, ""),
+        "koi8r" => (Scheme::SingleByte, "koi8-r"),
+        "koi8u" => (Scheme::SingleByte, "koi8-u"),
+        "latin7" => (Scheme::SingleByte, "iso-8859-13"),
+        "macroman" => (Scheme::SingleByte, "macintosh"),
+        "tis620" => (Scheme::SingleByte, "tis-620"),
+        // Most are labels of the Encoding Standard as they are.
+        name => (Scheme::SingleByte, name),
     };
-    (scheme, charset.nearest_encoding())
+    (scheme, Encoding::for_label(label.as_bytes()))
 }
 
 /// What `encoding` alone makes of one code.
@@ -66,7 +75,7 @@ pub(super) fn uncorrected(encoding: Option<&'static Encoding>, code: &[u8]) -> O
     characters.next()?.ok().filter(|_| characters.next().is_none())
 }
 
-pub(in crate::mysql) struct Table {
+pub(crate) struct Table {
     pub(super) extends_ascii: bool,
     scheme: Scheme,
     encoding: Option<&'static Encoding>,
