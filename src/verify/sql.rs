@@ -61,7 +61,7 @@ pub(super) fn condition(pair: &Pair<'_>, encoded: &[u8], count: usize) -> Result
             let (name, ty) = (quote_name(&column.name), &column.ty);
             match (value, ty) {
                 (Value::Bytes(_), _) if *is_loose_json => {
-                    let json = literal(*value, ty, false);
+                    let json = literal(*value, &ColumnType::Json, pair.has_binary_json);
                     match pair.has_binary_json {
                         true => format!("{name}=CAST({json} AS JSON)"),
                         false => format!("JSON_EQUALS({name}, {json})"),
