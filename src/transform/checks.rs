@@ -53,7 +53,7 @@ impl Transform {
         }
         let cause =
             format!("the mask of {:?} matches no table that is known so far", rule.mask.matcher);
-        // That a table has some column is no sign that it was meant.
+        // `*` matches in any table, so it is no sign of which one was meant.
         let telling =
             rule.mask.columns.iter().filter(|text| *text != "*" && !text.starts_with('!'));
         let telling = telling.map(|pattern| ColumnFilter::new(slice::from_ref(pattern)));
