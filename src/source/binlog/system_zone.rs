@@ -9,16 +9,16 @@ use crate::{
     mysql::Connection,
 };
 
-/// No zone has changed its clocks and changed them back within a week.
-const STRIDE_SECONDS: usize = 7 * 86_400;
+/// The shortest time between two changes since 1970 is an hour short of a week, in Recife in 2000.
+const STRIDE_SECONDS: usize = 6 * 86_400;
 
 /// Unix time, and the seconds by which the zone is ahead of UTC then.
 type Reading = (i32, i32);
 
 pub(super) fn learn(mut connection: Connection) -> Result<TimeZone> {
     connection.query("SET time_zone = 'SYSTEM'")?;
-    let weekly = read(&mut connection, (1..i32::MAX).step_by(STRIDE_SECONDS).chain([i32::MAX]))?;
-    let changes = weekly.windows(2).filter(|pair| pair[0].1 != pair[1].1);
+    let samples = read(&mut connection, (1..i32::MAX).step_by(STRIDE_SECONDS).chain([i32::MAX]))?;
+    let changes = samples.windows(2).filter(|pair| pair[0].1 != pair[1].1);
     let mut changes = Vec::from_iter(changes.map(|pair| (pair[0], pair[1])));
     while changes.iter().any(|(before, after)| after.0 - before.0 > 1) {
         let middles = changes.iter().map(|(before, after)| before.0.midpoint(after.0));
@@ -28,7 +28,7 @@ pub(super) fn learn(mut connection: Connection) -> Result<TimeZone> {
             *(if middle.1 == before.1 { before } else { after }) = middle;
         }
     }
-    zone_of(weekly[0].1, &Vec::from_iter(changes.into_iter().map(|(_, after)| after)))
+    zone_of(samples[0].1, &Vec::from_iter(changes.into_iter().map(|(_, after)| after)))
 }
 
 fn read(connection: &mut Connection, times: impl Iterator<Item = i32>) -> Result<Vec<Reading>> {
