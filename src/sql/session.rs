@@ -4,6 +4,8 @@ use jiff::tz::{Offset, TimeZone};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::model::TableName;
+
 /// The kind of server whose SQL is read.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -43,6 +45,10 @@ impl Dialect {
     /// A database's or table's name as the server compares it.
     pub(crate) fn fold(self, name: String) -> String {
         if self.lower_case_table_names == 0 { name } else { lower_case(&name).collect() }
+    }
+
+    pub(crate) fn fold_name(self, name: TableName) -> TableName {
+        TableName::new(self.fold(name.database), self.fold(name.table))
     }
 }
 

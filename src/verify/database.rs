@@ -16,7 +16,7 @@ pub(super) struct Database {
     uri: ServerUri,
     pub(super) dialect: Dialect,
     /// Whether it takes table names that differ only in letter case for one.
-    pub(super) folds_names: bool,
+    folds_names: bool,
     idle: Mutex<Vec<Connection>>,
 }
 
@@ -48,6 +48,11 @@ impl Database {
             lower_case_table_names: 0,
         };
         Ok(Self { uri: uri.clone(), dialect, folds_names, idle: Mutex::new(vec![connection]) })
+    }
+
+    /// As the server compares it.
+    pub(super) fn fold_name(&self, name: TableName) -> TableName {
+        Dialect { lower_case_table_names: self.folds_names.into(), ..self.dialect }.fold_name(name)
     }
 
     /// A connection on which `work` has failed is not used again.

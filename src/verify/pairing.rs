@@ -70,10 +70,9 @@ impl<'t> Pairing<'t> {
                 .map(|(name, _)| name.clone())
                 .collect(),
         };
-        let folds_names = matches!(&target.end, End::Server(database) if database.folds_names);
-        let fold = |name: &TableName| match folds_names {
-            true => TableName::new(name.database.to_lowercase(), name.table.to_lowercase()),
-            false => name.clone(),
+        let fold = |name: &TableName| match &target.end {
+            End::Server(database) => database.fold_name(name.clone()),
+            End::Lake(..) => name.clone(),
         };
         let in_target = BTreeSet::from_iter(target_tables.iter().map(fold));
         let in_source = BTreeSet::from_iter(routed.keys().chain(&source_tables).map(fold));

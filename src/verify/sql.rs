@@ -45,8 +45,7 @@ pub(super) fn literals(pair: &Pair<'_>, encoded: &[u8], count: usize) -> Result<
     with_values(pair, encoded, count, |values| {
         let columns = values.iter().zip(&pair.shape.schema.columns).zip(&pair.is_loose_json);
         let literals = columns.map(|((value, column), is_loose_json)| {
-            let ty =
-                if *is_loose_json && pair.has_binary_json { &ColumnType::Json } else { &column.ty };
+            let ty = if *is_loose_json { &ColumnType::Json } else { &column.ty };
             literal(*value, ty, pair.has_binary_json)
         });
         literals.collect()

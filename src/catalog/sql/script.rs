@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::model::{TableName, printable};
+use crate::model::{TableName, printable, some_of};
 
 /// A warning names this many of the tables that it is about.
 const TABLES_NAMED: usize = 3;
@@ -25,11 +25,9 @@ impl Script {
     /// Each once, however many tables it is about.
     pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
         self.warnings.iter().map(|(warning, tables)| {
-            let named: Vec<_> = tables.iter().take(TABLES_NAMED).map(ToString::to_string).collect();
-            printable(&match tables.len() {
-                0 => warning.clone(),
-                1..=TABLES_NAMED => format!("{}: {warning}", named.join(", ")),
-                all => format!("{} and {} more: {warning}", named.join(", "), all - TABLES_NAMED),
+            printable(&match tables.is_empty() {
+                true => warning.clone(),
+                false => format!("{}: {warning}", some_of(tables, TABLES_NAMED)),
             })
         })
     }

@@ -87,7 +87,7 @@ impl Catalog {
 
     /// The name as the catalog keys it. All names that it returns are folded.
     pub(crate) fn fold_name(&self, name: TableName) -> TableName {
-        TableName::new(self.dialect().fold(name.database), self.dialect().fold(name.table))
+        self.dialect().fold_name(name)
     }
 
     pub(super) fn entry(&self, name: &TableName) -> Option<&Entry> {

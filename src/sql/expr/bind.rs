@@ -11,7 +11,7 @@ use super::{
     parse::{Condition, Expr, Operator},
 };
 use crate::{
-    model::{Column, ColumnType, Error, Result},
+    model::{Column, ColumnType, Error, Result, big_endian},
     sql::{quote_name, same_name},
 };
 
@@ -204,8 +204,7 @@ impl Typed {
             (Datum::Text(_), Class::Exact) => literal::exact_number(&text()),
             (Datum::Text(bytes), Class::Binary) => Some(Datum::Binary(bytes.clone())),
             (Datum::Binary(bytes), Class::Exact | Class::Double) => {
-                let number = bytes.iter().fold(0_u64, |high, &low| high << 8 | u64::from(low));
-                Some(Datum::Int(number.into()))
+                Some(Datum::Int(big_endian(bytes).into()))
             }
             _ => None,
         };
