@@ -314,6 +314,12 @@ fn every_committed_row_arrives_once_whoever_dies_and_nothing_needed_is_collected
                     lived.as_ref().err().is_none_or(Error::is_transient),
                     "seed {seed}: {lived:?}"
                 );
+                // Such a reader is another process. It fences off a feed, whose next life forgets
+                // what was sent.
+                if source.tail.is_none() {
+                    let place = Place::restore(sink.position.as_ref().unwrap());
+                    keeper.tail.note_durable(&place.unwrap().unwrap());
+                }
                 world.progress.checkpoint_ts.set(sink.checkpoint_ts.0);
             }
             world.runtime.block_on(keeper.close()).unwrap();
